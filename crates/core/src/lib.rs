@@ -1,0 +1,1 @@
+//! The neutral model, codecs, adaptation, registry and pricing of Interlingua.

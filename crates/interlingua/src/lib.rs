@@ -1,0 +1,1 @@
+//! Use any vendor's model from any LLM API, and switch in mid-conversation.
