@@ -1,1 +1,15 @@
 //! The neutral model, codecs, adaptation, registry and pricing of Interlingua.
+//!
+//! Nothing here does I/O or is async: bytes, the time and ids are inputs.
+
+pub mod adapt;
+pub mod codec;
+pub mod failure;
+pub mod json;
+pub mod model;
+pub mod notes;
+mod protocol;
+pub mod registry;
+pub mod stream;
+
+pub use protocol::Protocol;

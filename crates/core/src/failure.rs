@@ -1,0 +1,125 @@
+//! One classification of everything that can go wrong, whoever reports it.
+
+mod upstream;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Protocol;
+use crate::json::{Invalid, Json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorClass {
+    /// The key is wrong, or may not do this.
+    Authentication,
+    UnknownModel,
+    InvalidRequest,
+    /// The body is larger than the server takes.
+    TooLarge,
+    /// The prompt does not fit the model's window.
+    ContextOverflow,
+    RateLimit,
+    QuotaExhausted,
+    ServerError,
+    /// No connection, or no answer in time.
+    Network,
+    /// A stream ended before its terminal event.
+    InterruptedStream,
+    ToolFailure,
+}
+
+impl ErrorClass {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Authentication => "authentication",
+            Self::UnknownModel => "unknown_model",
+            Self::InvalidRequest => "invalid_request",
+            Self::TooLarge => "too_large",
+            Self::ContextOverflow => "context_overflow",
+            Self::RateLimit => "rate_limit",
+            Self::QuotaExhausted => "quota_exhausted",
+            Self::ServerError => "server_error",
+            Self::Network => "network",
+            Self::InterruptedStream => "interrupted_stream",
+            Self::ToolFailure => "tool_failure",
+        }
+    }
+
+    /// Whether the same request to the same target may succeed later.
+    pub fn is_retryable(self) -> bool {
+        matches!(self, Self::RateLimit | Self::ServerError | Self::Network | Self::InterruptedStream)
+    }
+
+    fn usual_status(self) -> u16 {
+        match self {
+            Self::InvalidRequest | Self::ContextOverflow => 400,
+            Self::Authentication => 401,
+            Self::UnknownModel => 404,
+            Self::TooLarge => 413,
+            Self::RateLimit | Self::QuotaExhausted => 429,
+            Self::ToolFailure => 500,
+            Self::ServerError | Self::Network | Self::InterruptedStream => 502,
+        }
+    }
+}
+
+/// Why a request got no answer. Each codec can say it in its own protocol.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub class: ErrorClass,
+    /// The HTTP status that fits: 503 for an overload, 504 for a timeout, 404 for an unknown id.
+    pub status: u16,
+    pub message: String,
+    /// The field of the client's request that is at fault.
+    pub path: Option<String>,
+    /// A machine-readable code: the vendor's, or the gateway's own.
+    pub code: Option<String>,
+    /// How long the vendor or the gateway says to wait.
+    pub retry_after: Option<Duration>,
+    /// The error as the upstream wrote it.
+    pub original: Option<Box<Original>>,
+}
+
+/// An upstream's error body, which a client of the same protocol can be given as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Original {
+    pub protocol: Protocol,
+    pub status: u16,
+    pub body: Json,
+}
+
+impl Failure {
+    pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
+        let (status, message) = (class.usual_status(), message.into());
+        Self { class, status, message, path: None, code: None, retry_after: None, original: None }
+    }
+
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
+    pub fn with_code(self, code: impl Into<String>) -> Self {
+        Self { code: Some(code.into()), ..self }
+    }
+
+    /// The client's request cannot be read or cannot be served as it is.
+    pub fn invalid_request(invalid: Invalid) -> Self {
+        let failure = Self::new(ErrorClass::InvalidRequest, invalid.to_string());
+        Self { path: Some(invalid.path).filter(|path| !path.is_empty()), ..failure }
+    }
+
+    /// The upstream's error, if it is in `protocol`.
+    pub fn original(&self, protocol: Protocol) -> Option<&Original> {
+        self.original.as_deref().filter(|original| original.protocol == protocol)
+    }
+}
+
+/// Reply and stream decoders use `?` on what they cannot read.
+impl From<Invalid> for Failure {
+    fn from(invalid: Invalid) -> Self {
+        Self::new(ErrorClass::ServerError, format!("the upstream's reply cannot be read: {invalid}"))
+    }
+}

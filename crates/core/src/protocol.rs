@@ -1,0 +1,58 @@
+//! The five wire protocols.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// An API that clients and upstreams speak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protocol {
+    Chat,
+    Responses,
+    Messages,
+    GenerateContent,
+    Interactions,
+}
+
+impl Protocol {
+    pub const ALL: [Self; 5] =
+        [Self::Chat, Self::Responses, Self::Messages, Self::GenerateContent, Self::Interactions];
+
+    /// The name used in the configuration and on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+            Self::GenerateContent => "generate-content",
+            Self::Interactions => "interactions",
+        }
+    }
+
+    /// The vendor that defines the protocol. Its protocols share uploaded files.
+    pub fn vendor(self) -> &'static str {
+        match self {
+            Self::Chat | Self::Responses => "openai",
+            Self::Messages => "anthropic",
+            Self::GenerateContent | Self::Interactions => "google",
+        }
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Protocol {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|protocol| protocol.name() == name).ok_or_else(|| {
+            format!("`{name}` is not a protocol; use one of {}", Self::ALL.map(Self::name).join(", "))
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! What one model takes on one endpoint.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::MediaKind;
+
+/// The facts that adaptation and the encoders go by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Capabilities {
+    /// The output limit goes in Chat's older `max_tokens` field, the only one that some servers know.
+    pub legacy_limit_field: bool,
+    /// The field of an assistant message in which a Chat server wants its reasoning text back.
+    pub reasoning_field: Option<String>,
+    /// The server refuses Chat's `stream_options`.
+    pub refuses_stream_options: bool,
+
+    /// Where system and developer text may stand.
+    pub system: SystemPlace,
+    /// The `developer` role exists apart from `system`.
+    pub developer_role: bool,
+    /// The conversation must start with a user turn.
+    pub user_first: bool,
+    /// Every call needs its result in the very next turn. Otherwise they are paired by id alone.
+    pub adjacent_results: bool,
+    /// Empty text and empty turns are refused.
+    pub refuses_empty: bool,
+    pub call_id: NameRule,
+    pub tool_name: NameRule,
+    /// The media that a tool result can hold.
+    pub result_media: Vec<MediaKind>,
+    /// A tool result has a flag for errors.
+    pub result_errors: bool,
+    pub freeform_tools: bool,
+    pub tool_namespaces: bool,
+    /// Tools can be deferred, searched for and added in mid-conversation.
+    pub deferred_tools: bool,
+}
+
+/// Where system text may stand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SystemPlace {
+    /// As a turn, anywhere.
+    #[default]
+    Anywhere,
+    /// Ahead of the conversation, and after a user turn when an assistant turn or nothing follows.
+    AfterUser,
+    /// Only ahead of the conversation.
+    First,
+    /// The model has no system role.
+    Nowhere,
+}
+
+/// Which ids or names a target takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NameRule {
+    pub min_length: usize,
+    pub max_length: Option<usize>,
+    /// The characters allowed besides ASCII letters and digits. `None` allows all.
+    pub symbols: Option<String>,
+    /// The first character must be a letter or `_`.
+    pub letter_first: bool,
+}

@@ -1,0 +1,5 @@
+//! Tests of the core through its public interface.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stderr)]
+
+mod codecs;
+mod recordings;
