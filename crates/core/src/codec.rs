@@ -7,6 +7,7 @@ mod chat;
 mod generate_content;
 mod interactions;
 mod messages;
+mod openai_error;
 mod responses;
 
 use std::sync::Arc;
