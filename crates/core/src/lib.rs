@@ -10,6 +10,7 @@ pub mod model;
 pub mod notes;
 mod protocol;
 pub mod registry;
+pub mod schema;
 pub mod stream;
 
 pub use protocol::Protocol;
