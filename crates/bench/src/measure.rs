@@ -6,6 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::{Client, Template};
@@ -13,7 +15,7 @@ use crate::mock::{Mock, Script};
 use crate::payload::Content;
 use crate::protocol::Pair;
 use crate::proxy::Proxy;
-use crate::workload::{Load, Metric, Size, Workload};
+use crate::workload::{Delivery, Load, Metric, Size, Workload};
 
 /// Time for work that a proxy does after its reply, which is part of its cost.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -41,6 +43,9 @@ impl Bench {
             "this needs {files} open files; raise `ulimit -Hn`, or lower --streams"
         );
 
+        // On a core of its own a proxy keeps pace with the mock's writes. Then no burst forms, and every
+        // proxy costs the same: the time that the mock takes to write.
+        let _one_core = (load.delivery == Delivery::Burst).then(OneCore::enter).transpose()?;
         let mock = Mock::start(pair.upstream)?;
         let mut proxies = vec![Proxy::nginx(pair, mock.address, load.connections).await?];
         if let Some(binary) = &self.gateway {
@@ -64,6 +69,28 @@ impl Bench {
         }
         let medians: Vec<_> = samples.into_iter().map(median).collect();
         Ok(Figures { nginx: medians[0], gateway: medians.get(1).copied() })
+    }
+}
+
+/// Until dropped, keeps this thread and the processes that it starts on one core.
+struct OneCore {
+    before: CpuSet,
+}
+
+impl OneCore {
+    const THIS_THREAD: Pid = Pid::from_raw(0);
+
+    fn enter() -> Result<Self> {
+        let (before, mut core) = (sched_getaffinity(Self::THIS_THREAD)?, CpuSet::new());
+        core.set(sched_getcpu()?)?;
+        sched_setaffinity(Self::THIS_THREAD, &core)?;
+        Ok(Self { before })
+    }
+}
+
+impl Drop for OneCore {
+    fn drop(&mut self) {
+        _ = sched_setaffinity(Self::THIS_THREAD, &self.before);
     }
 }
 
