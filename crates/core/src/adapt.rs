@@ -3,11 +3,28 @@
 //! Every pass is deterministic and append-only: what it does to a turn depends on the target, the tools and
 //! earlier turns, so a longer conversation starts with the same bytes and caches and signatures stay valid.
 
+mod alias;
+mod arguments;
+mod call_ids;
+mod delivery;
+mod edit;
+mod empty;
+mod foreign;
 mod guarantee;
+mod history;
+mod lowering;
+mod names;
+mod reasoning;
+mod results;
+mod roles;
+mod undo;
 
+pub use call_ids::MintCallIds;
 pub use guarantee::{Guarantees, Violation};
+pub use undo::Undo;
 
 use crate::Protocol;
+use crate::json::Writer;
 use crate::model::{Issuer, Request};
 use crate::notes::Notes;
 use crate::registry::Capabilities;
@@ -22,6 +39,13 @@ pub struct Target<'a> {
     pub capabilities: &'a Capabilities,
     /// Whose reasoning state the target takes. `None` offline, where there is no account.
     pub issuer: Option<&'a Issuer>,
+}
+
+impl Target<'_> {
+    /// Whether state from `issuer` may go here. State whose issuer is unknown may be tried.
+    fn is_issuer(&self, issuer: Option<&Issuer>) -> bool {
+        issuer.zip(self.issuer).is_none_or(|(issuer, own)| issuer == own)
+    }
 }
 
 /// A change to a reply's events. An unstreamed reply goes through it as the events of its stream.
@@ -46,7 +70,20 @@ pub(crate) struct Fit<'a> {
 
 type Pass = fn(&mut Request, &mut Fit<'_>);
 
-const PASSES: &[Pass] = &[];
+const PASSES: &[Pass] = &[
+    lowering::run,
+    foreign::run,
+    reasoning::run,
+    empty::run,
+    roles::regroup,
+    history::run,
+    results::run,
+    roles::place,
+    arguments::run,
+    // The conversation now has the target's shape. Parameters, schemas and media follow.
+    names::run,
+    delivery::run,
+];
 
 /// A request that has been fitted to a target.
 pub struct Adapted {
@@ -56,6 +93,15 @@ pub struct Adapted {
     pub undo: Vec<Box<dyn Stage>>,
     /// What the reply must be checked for, once those stages have run.
     pub guarantees: Guarantees,
+}
+
+impl Adapted {
+    /// Writes the upstream's body, with a note for whatever its protocol cannot carry.
+    pub fn encode(&mut self, target: Target<'_>) -> Writer {
+        let mut out = Writer::for_size(self.request.document.as_ref().map_or(0, |document| document.size()));
+        target.protocol.codec().encode_request(&self.request, target.capabilities, &mut out, &mut self.notes);
+        out
+    }
 }
 
 /// Fits a copy of `request` to `target`. The copy shares its text with the original.

@@ -12,5 +12,6 @@ mod protocol;
 pub mod registry;
 pub mod schema;
 pub mod stream;
+pub mod translate;
 
 pub use protocol::Protocol;

@@ -39,6 +39,21 @@ impl Protocol {
             Self::GenerateContent | Self::Interactions => "google",
         }
     }
+
+    /// Whether the vendor keeps an exchange unless it is told not to.
+    pub fn stores_by_default(self) -> bool {
+        matches!(self, Self::Responses | Self::Interactions)
+    }
+
+    /// Whether a stream reports usage only when asked.
+    pub(crate) fn usage_is_optional(self) -> bool {
+        self == Self::Chat
+    }
+
+    /// Whether a keep-alive must be an event, which can only follow the stream's opening.
+    pub(crate) fn keep_alive_opens(self) -> bool {
+        matches!(self, Self::Responses | Self::Interactions)
+    }
 }
 
 impl fmt::Display for Protocol {

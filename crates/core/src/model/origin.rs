@@ -55,7 +55,7 @@ impl<T: ToJson> ToJson for Located<T> {
 
 /// A value with the JSON that it was decoded from, so that it leaves on its own protocol exactly as it
 /// came. The only way to change it is [`edit`](Self::edit), which forgets that JSON.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Kept<T, S = Json> {
     value: T,
     source: Option<(Protocol, S)>,
@@ -110,6 +110,12 @@ impl<T> Kept<T, Vec<(Text, Json)>> {
 impl<T, S> From<T> for Kept<T, S> {
     fn from(value: T) -> Self {
         Self { value, source: None }
+    }
+}
+
+impl<T: Default, S> Default for Kept<T, S> {
+    fn default() -> Self {
+        T::default().into()
     }
 }
 

@@ -62,6 +62,11 @@ impl Inlet {
         self.assembler.events.drain(..)
     }
 
+    /// Trades the events that have not been taken yet for an empty list.
+    pub(super) fn swap_events(&mut self, empty: &mut Vec<Event>) {
+        std::mem::swap(&mut self.assembler.events, empty);
+    }
+
     /// Whether the upstream has said why the model stopped.
     pub fn has_ending(&self) -> bool {
         self.assembler.has_ending()
