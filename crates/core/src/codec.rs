@@ -43,6 +43,12 @@ pub trait Codec: Sync {
 
     fn stream_encoder(&self, context: ReplyContext) -> Box<dyn StreamEncoder>;
 
+    /// Whether the connection must be aborted once [`StreamEncoder::fail`]'s bytes have been flushed, because
+    /// the official SDK takes an error event for data and raises only when the body is cut short.
+    fn aborts_on_failure(&self) -> bool {
+        false
+    }
+
     /// The members of a request that the protocol's replies repeat, as one object that shares no bytes with it.
     fn echo(&self, _request: Node<'_>) -> Option<Json> {
         None

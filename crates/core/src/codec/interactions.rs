@@ -70,4 +70,8 @@ impl Codec for Interactions {
     fn stream_encoder(&self, context: ReplyContext) -> Box<dyn StreamEncoder> {
         Box::new(stream_out::Encoder::new(context))
     }
+
+    fn aborts_on_failure(&self) -> bool {
+        true
+    }
 }
