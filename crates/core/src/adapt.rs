@@ -107,6 +107,7 @@ impl Adapted {
 /// Fits a copy of `request` to `target`. The copy shares its text with the original.
 pub fn adapt(request: &Request, target: Target<'_>) -> Adapted {
     let translates = request.protocol != Some(target.protocol);
+    let target = Target { capabilities: target.capabilities.when(translates), ..target };
     let mut fit = Fit {
         target,
         asked: request,

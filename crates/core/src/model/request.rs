@@ -196,7 +196,7 @@ pub struct OutputSchema {
     pub strict: bool,
 }
 
-/// How hard the model thinks.
+/// How hard the model thinks: a vendor's level, or a portable tier that adaptation turns into one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
@@ -207,11 +207,16 @@ pub enum Effort {
     High,
     Xhigh,
     Max,
+    Fast,
+    Standard,
+    Deep,
 }
 
 impl Effort {
+    /// The levels, from least to most.
     pub const ALL: [Self; 7] =
         [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
+    pub const TIERS: [Self; 3] = [Self::Fast, Self::Standard, Self::Deep];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -222,12 +227,15 @@ impl Effort {
             Self::High => "high",
             Self::Xhigh => "xhigh",
             Self::Max => "max",
+            Self::Fast => "fast",
+            Self::Standard => "standard",
+            Self::Deep => "deep",
         }
     }
 
-    /// Reads a level in either case.
+    /// Reads a level or a tier in either case.
     pub fn parse(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|effort| effort.name().eq_ignore_ascii_case(name))
+        Self::ALL.into_iter().chain(Self::TIERS).find(|effort| effort.name().eq_ignore_ascii_case(name))
     }
 }
 

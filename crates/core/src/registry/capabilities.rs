@@ -1,7 +1,10 @@
 //! What one model takes on one endpoint.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::{Beta, CacheRules, MediaRules, ReasoningRules, SamplingRules, StateRules, ToolRules};
 use crate::model::MediaKind;
 
 /// The facts that adaptation and the encoders go by.
@@ -35,6 +38,43 @@ pub struct Capabilities {
     pub tool_namespaces: bool,
     /// Tools can be deferred, searched for and added in mid-conversation.
     pub deferred_tools: bool,
+
+    /// Tokens of input and output together.
+    pub context_window: Option<u64>,
+    /// The registry fills this in from the window where the vendor states no lower limit.
+    pub max_input_tokens: Option<u64>,
+    pub max_output_tokens: Option<u64>,
+    /// The lowest output limit that a request may set.
+    pub min_output_tokens: u64,
+    /// Every request needs an output limit. This is the one for a model whose maximum is unknown.
+    pub required_output_tokens: Option<u64>,
+    pub max_stop_sequences: Option<usize>,
+    /// The model gives one answer to a request.
+    pub refuses_candidates: bool,
+    /// The conversation cannot end with an assistant turn for the model to carry on.
+    pub refuses_prefill: bool,
+    pub sampling: SamplingRules,
+    pub reasoning: ReasoningRules,
+    pub state: StateRules,
+    pub tools: ToolRules,
+    pub cache: CacheRules,
+    pub media: MediaRules,
+    /// The header that lists beta flags.
+    pub beta_header: Option<String>,
+    /// What each beta flag allows in a body.
+    pub betas: BTreeMap<String, Beta>,
+
+    /// For a model that the registry does not describe: what the vendor's current models take.
+    #[serde(skip)]
+    pub assumed: Option<Box<Capabilities>>,
+}
+
+impl Capabilities {
+    /// The facts to go by. A client of the model's own protocol is trusted to know a model that the registry
+    /// does not, while a translated request keeps to what is safe.
+    pub fn when(&self, translates: bool) -> &Self {
+        self.assumed.as_deref().filter(|_| translates).unwrap_or(self)
+    }
 }
 
 /// Where system text may stand.

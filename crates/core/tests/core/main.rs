@@ -4,3 +4,4 @@
 mod codecs;
 mod interactions;
 mod recordings;
+mod registry;
