@@ -167,10 +167,9 @@ fn settings_that_change_the_contract_weigh_as_such_and_defaults_do_not() {
 }
 
 #[test]
-fn a_translated_request_is_not_stored_and_notes_what_it_cannot_say() {
+fn settings_that_cannot_be_said_are_noted() {
     let mut request =
         request(&json!({"model": "m", "input": "hi", "tools": [{"type": "function", "name": "f"}]}));
-    request.protocol = Some(Protocol::Chat);
     let settings = request.settings.edit();
     settings.tool_choice = Some(ToolChoice::Named { name: "f".into(), namespace: None }.into());
     (settings.parallel_calls, settings.candidates) = (Some(false.into()), Some(2.into()));
@@ -178,7 +177,6 @@ fn a_translated_request_is_not_stored_and_notes_what_it_cannot_say() {
     let (mut out, mut notes) = (Writer::default(), Notes::default());
     PROTOCOL.codec().encode_request(&request, &Capabilities::default(), &mut out, &mut notes);
     let body = parse(&out.into_bytes());
-    assert_eq!(body["store"], false);
     assert_eq!(
         body["generation_config"],
         json!({"tool_choice": {"allowed_tools": {"mode": "any", "tools": ["f"]}}})

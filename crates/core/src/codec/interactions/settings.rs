@@ -1,7 +1,7 @@
 //! Everything in a request but the model, the input and the tools.
 
 use super::content::tag_of;
-use super::{PROTOCOL, tool};
+use super::tool;
 use crate::json::{Fields, Invalid, Node, Writer};
 use crate::model::{
     CacheMark, Effort, Extras, Located, OutputFormat, OutputSchema, Request, Sampling, Schema, Settings,
@@ -117,9 +117,7 @@ fn decode_format(
 
 pub(super) fn encode(request: &Request, out: &mut Writer, notes: &mut Notes) {
     let settings = &*request.settings;
-    // The vendor stores by default, which a client of another protocol did not ask for.
-    let unasked = request.protocol != Some(PROTOCOL) && settings.previous.is_none();
-    out.optional("store", settings.store.as_ref().map(|store| store.value).or(unasked.then_some(false)));
+    out.optional("store", settings.store.as_ref());
     out.optional("previous_interaction_id", settings.previous.as_ref());
     out.optional("continuation_token", settings.continuation.as_ref());
     if let Some(tier) = &settings.tier {
