@@ -1,6 +1,7 @@
 //! Tests of the core through its public interface.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stderr)]
 
+mod chat;
 mod codecs;
 mod interactions;
 mod recordings;

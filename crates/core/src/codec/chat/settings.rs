@@ -1,12 +1,13 @@
 //! Everything in a request but the model, the messages and the tools.
 
 use super::{Dialect, PROTOCOL, SPELLING, cache, tool};
-use crate::json::{Fields, Invalid, Node, Writer};
+use crate::json::{Fields, Invalid, Json, Node, Text, Writer};
 use crate::model::{
     Effort, Extras, Located, OutputFormat, OutputSchema, Request, Sampling, Schema, Settings, Thinking, Tier,
     Weight,
 };
 use crate::notes::Notes;
+use crate::registry::Capabilities;
 
 /// The last of these is known only to lookalike servers.
 const SAMPLING: &[(Sampling, &str)] = &[
@@ -123,16 +124,7 @@ fn decode_format(node: Node<'_>, extras: &mut Extras) -> Result<Option<OutputFor
 pub(super) fn encode(request: &Request, dialect: Dialect<'_>, out: &mut Writer, notes: &mut Notes) {
     let Dialect { target, as_written, .. } = dialect;
     if let Some(members) = request.settings.source(PROTOCOL) {
-        for (key, value) in members {
-            match key.escaped() {
-                b"stream_options" if target.refuses_stream_options => {}
-                b"max_completion_tokens" if target.legacy_limit_field => out.field("max_tokens", value),
-                b"max_tokens"
-                    if target.legacy_limit_field && members.iter().any(|(key, _)| key == "max_completion_tokens") => {}
-                _ => out.key(key).value(value),
-            }
-        }
-        return;
+        return encode_kept(members, &request.settings, target, out, notes);
     }
     let (settings, extras) = (&*request.settings, &request.settings.extras);
     let limit = if target.legacy_limit_field { "max_tokens" } else { "max_completion_tokens" };
@@ -172,6 +164,22 @@ pub(super) fn encode(request: &Request, dialect: Dialect<'_>, out: &mut Writer, 
     }
     extras.write("", out);
     note_unsayable(settings, dialect, notes);
+}
+
+/// Writes the client's own members, but for those that the target does not know.
+fn encode_kept(members: &[(Text, Json)], settings: &Settings, target: &Capabilities, out: &mut Writer, notes: &mut Notes) {
+    let renames = target.legacy_limit_field && members.iter().any(|(key, _)| key == "max_completion_tokens");
+    for (key, value) in members {
+        match key.escaped() {
+            b"stream_options" if target.refuses_stream_options => {}
+            b"max_completion_tokens" | b"max_tokens" if renames => {}
+            _ => out.key(key).value(value),
+        }
+    }
+    if let Some(limit) = settings.max_output_tokens.as_ref().filter(|_| renames) {
+        notes.changed("limit_renamed", limit.at, "the target reads its output limit from `max_tokens`");
+        out.field("max_tokens", limit);
+    }
 }
 
 fn encode_format(format: &OutputFormat, extras: &Extras, dialect: Dialect<'_>, out: &mut Writer) {
