@@ -35,7 +35,9 @@ fn delta(delta: Value) -> Value {
 }
 
 fn opening(index: Option<u32>, id: &str, name: &str, arguments: &str) -> Value {
-    delta(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]}))
+    delta(
+        json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]}),
+    )
 }
 
 fn more(index: Option<u32>, arguments: &str) -> Value {
@@ -98,7 +100,8 @@ fn p10_empty_arguments_end_as_an_object_and_a_placeholder_is_not_glued_on() {
 fn p23_unknown_fields_are_reported_and_faults_name_their_path() {
     let reply = answer(json!({"content": "hi", "mood": "calm"}), "stop");
     assert_eq!(reply.unread.0, ["choices[0].message.mood"]);
-    let request = json!({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]});
+    let request =
+        json!({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]});
     let invalid = Request::decode(Chat, body(&request)).unwrap_err();
     assert_eq!(invalid.path, "messages[0].content[0].image_url.url");
 }
@@ -152,7 +155,8 @@ fn p25_a_chunk_that_switches_kind_loses_nothing() {
         delta(json!({"content": " two", "tool_calls": call})),
         finish("tool_calls"),
     ]);
-    let whole = answer(json!({"reasoning_content": "So then", "content": "One two", "tool_calls": call}), "stop");
+    let whole =
+        answer(json!({"reasoning_content": "So then", "content": "One two", "tool_calls": call}), "stop");
     assert_eq!(reply.blocks, whole.blocks);
 }
 
@@ -175,7 +179,9 @@ fn p27_only_an_ending_or_the_sentinel_finishes_a_stream() {
 fn p29_an_unfinished_answer_is_no_normal_stop() {
     let mut reply = answer(json!({"content": "hi"}), "tired");
     assert_eq!(reply.ending.reason, Reason::Unknown);
-    for reason in [Reason::Unknown, Reason::Paused, Reason::Continuation("t".into()), Reason::Failed("x".into())] {
+    for reason in
+        [Reason::Unknown, Reason::Paused, Reason::Continuation("t".into()), Reason::Failed("x".into())]
+    {
         reply.ending = Ending::new(reason, Some("tired".into()));
         let choice = &parse(&encode_reply(Chat, &reply))["choices"][0];
         assert_eq!([&choice["finish_reason"], &choice["native_finish_reason"]], ["length", "tired"]);
@@ -185,7 +191,8 @@ fn p29_an_unfinished_answer_is_no_normal_stop() {
 #[test]
 fn p33_an_overflow_has_the_code_that_clients_compact_on() {
     let original = body(&json!({"error": {"message": "9 > 8 tokens", "code": 400}}));
-    let failure = Failure { class: ErrorClass::ContextOverflow, ..Failure::from_upstream(Chat, 400, original) };
+    let failure =
+        Failure { class: ErrorClass::ContextOverflow, ..Failure::from_upstream(Chat, 400, original) };
     let mut out = Writer::default();
     assert_eq!(Chat.codec().encode_failure(&failure, &mut out), 400);
     let error = &parse(&out.into_bytes())["error"];
@@ -200,7 +207,8 @@ fn p41_buckets_do_not_overlap_wherever_reasoning_is_counted() {
             "prompt_tokens_details": {"cached_tokens": 800, "cache_write_tokens": 50},
             "completion_tokens_details": {"reasoning_tokens": 300},
         });
-        let read = streamed(&[finish("stop"), json!({"choices": [], "x_groq": {"usage": usage}})]).usage.unwrap();
+        let read =
+            streamed(&[finish("stop"), json!({"choices": [], "x_groq": {"usage": usage}})]).usage.unwrap();
         let buckets = [read.input, read.cache_read, read.total_cache_writes(), read.output, read.reasoning];
         assert_eq!(buckets, [150, 800, 50, 20, 300]);
     }
@@ -230,7 +238,9 @@ fn state_returns_to_the_field_that_it_came_from() {
     let signature = json!({"google": {"thought_signature": "c2ln"}});
     let record = json!({"index": 0, "signature": "S", "text": "ab", "type": "reasoning.text"});
     let piece = |text: &str| {
-        delta(json!({"reasoning": text, "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": text}]}))
+        delta(
+            json!({"reasoning": text, "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": text}]}),
+        )
     };
     let mut request = Request::decode(Chat, body(&json!({"messages": [{"role": "assistant"}]}))).unwrap();
     let function = json!({"name": "f", "arguments": "{}"});
@@ -264,19 +274,26 @@ fn reasoning_text_goes_upstream_only_in_the_targets_field() {
 #[test]
 fn a_client_sees_reasoning_and_citations_but_no_foreign_state() {
     let thought = |text: &str| {
-        Content::Reasoning(Reasoning { text: text.into(), state: Some(State::new(Messages, "SECRET".into())) })
+        Content::Reasoning(Reasoning {
+            text: text.into(),
+            state: Some(State::new(Messages, "SECRET".into())),
+        })
     };
     let citation = Citation { url: Some("https://a.example".into()), ..Citation::default() };
     let cited = Content::Text { text: "deux".into(), citations: vec![citation] };
     let blocks = [thought("a"), Content::text("é "), thought("b"), cited].map(Into::into).into();
     let reply = Reply { blocks, ..Reply::default() };
-    let (whole, stream) = (encode_reply(Chat, &reply), encode_stream(Chat, &reply.events().collect::<Vec<_>>()));
+    let (whole, stream) =
+        (encode_reply(Chat, &reply), encode_stream(Chat, &reply.events().collect::<Vec<_>>()));
     assert!([&whole, &stream].iter().all(|sent| !str::from_utf8(sent).unwrap().contains("SECRET")));
     let message = &parse(&whole)["choices"][0]["message"];
     let span = &message["annotations"][0]["url_citation"];
     assert_eq!([&span["start_index"], &span["end_index"]], [2, 6]);
     assert_eq!(message["reasoning_content"], "a\n\nb");
-    assert_eq!(gist(&fold(&decode_stream(Chat, [stream]).unwrap())), gist(&decode_reply(Chat, whole).unwrap()));
+    assert_eq!(
+        gist(&fold(&decode_stream(Chat, [stream]).unwrap())),
+        gist(&decode_reply(Chat, whole).unwrap())
+    );
 }
 
 #[test]
@@ -323,14 +340,21 @@ fn a_client_that_declared_functions_gets_a_function_call() {
     let (mut out, mut notes) = (Writer::default(), Notes::default());
     Chat.codec().encode_reply(&reply, &context, &mut out, &mut notes);
     let choice = &parse(&out.into_bytes())["choices"][0];
-    assert_eq!((&choice["message"]["function_call"], &choice["finish_reason"]), (&function, &json!("function_call")));
+    assert_eq!(
+        (&choice["message"]["function_call"], &choice["finish_reason"]),
+        (&function, &json!("function_call"))
+    );
     assert_eq!(notes.list()[0].code, "reply_content_dropped");
 }
 
 #[test]
 fn several_choices_arrive_whole_and_a_stream_follows_the_first() {
     let choice = |index: u32, key: &str| json!({"index": index, key: {"content": index.to_string()}, "finish_reason": "stop"});
-    let reply = decode_reply(Chat, body(&json!({"choices": [choice(0, "message"), choice(1, "message")]}))).unwrap();
+    let reply =
+        decode_reply(Chat, body(&json!({"choices": [choice(0, "message"), choice(1, "message")]}))).unwrap();
     assert_eq!(parse(&encode_reply(Chat, &reply))["choices"][1]["message"]["content"], "1");
-    assert_eq!(streamed(&[json!({"choices": [choice(1, "delta"), choice(0, "delta")]})]).blocks, reply.blocks);
+    assert_eq!(
+        streamed(&[json!({"choices": [choice(1, "delta"), choice(0, "delta")]})]).blocks,
+        reply.blocks
+    );
 }

@@ -15,7 +15,8 @@ use crate::recordings::{self, Recording, bytes};
 
 pub fn encode_request(protocol: Protocol, request: &Request) -> Bytes {
     let mut out = Writer::default();
-    let target = Capabilities { reasoning_field: Some("reasoning_content".into()), ..Capabilities::default() };
+    let target =
+        Capabilities { reasoning_field: Some("reasoning_content".into()), ..Capabilities::default() };
     protocol.codec().encode_request(request, &target, &mut out, &mut Notes::default());
     out.into_bytes()
 }

@@ -30,7 +30,13 @@ impl Recording {
     }
 
     pub fn succeeded(&self) -> bool {
-        self.status == 200 && !self.tags.iter().any(|tag| tag == "error")
+        // The tags miss an error that stands inside a choice.
+        let choice_failed = |body: &RawValue| {
+            serde_json::from_str::<serde_json::Value>(body.get()).unwrap()["choices"][0]["error"].is_object()
+        };
+        self.status == 200
+            && !self.tags.iter().any(|tag| tag == "error")
+            && !self.response.as_deref().is_some_and(choice_failed)
     }
 
     pub fn is_first_party(&self) -> bool {

@@ -25,8 +25,11 @@ fn is_control(mark: &CacheMark, extras: &Extras) -> bool {
 
 /// Writes the mark of a content part.
 pub(super) fn encode(mark: &CacheMark, extras: &Extras, out: &mut Writer) {
-    let (name, key, value) =
-        if is_control(mark, extras) { (CONTROL, "type", "ephemeral") } else { (BREAKPOINT, "mode", "explicit") };
+    let (name, key, value) = if is_control(mark, extras) {
+        (CONTROL, "type", "ephemeral")
+    } else {
+        (BREAKPOINT, "mode", "explicit")
+    };
     out.member(name).object(|out| {
         out.tag(key, value);
         out.optional("ttl", mark.lifetime.map(Lifetime::name));

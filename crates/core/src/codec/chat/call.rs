@@ -16,7 +16,9 @@ pub(super) fn names(kind: CallKind) -> (&'static str, &'static str) {
 
 /// The kind and the body of an element of `tool_calls`.
 pub(super) fn body(entry: Node<'_>) -> Option<(CallKind, Node<'_>)> {
-    [CallKind::Function, CallKind::Freeform].into_iter().find_map(|kind| Some((kind, entry.get(names(kind).0)?)))
+    [CallKind::Function, CallKind::Freeform]
+        .into_iter()
+        .find_map(|kind| Some((kind, entry.get(names(kind).0)?)))
 }
 
 /// Some servers write arguments as an object.

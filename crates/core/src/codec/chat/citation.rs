@@ -26,7 +26,10 @@ pub(super) fn decode_annotations(list: Node<'_>, unread: &mut Unread) -> Result<
 
 /// The sources of a reply or a chunk, in their fuller form if there are two.
 pub(super) fn sources(body: Node<'_>) -> Option<Node<'_>> {
-    ["search_results", "citations"].into_iter().filter_map(|name| body.get(name)).find(|list| !list.is_vacant())
+    ["search_results", "citations"]
+        .into_iter()
+        .filter_map(|name| body.get(name))
+        .find(|list| !list.is_vacant())
 }
 
 pub(super) fn decode_source(node: Node<'_>) -> Citation {

@@ -45,7 +45,9 @@ impl Calls {
         // A second name begins another call if it has another id, or arguments where none are missing.
         let is_another = |call: &Call| {
             let has_other_id = id.as_ref().is_some_and(|id| *id != call.id);
-            call.named && name.is_some() && (has_other_id || call.nesting.is_closed() && !arguments.is_blank())
+            call.named
+                && name.is_some()
+                && (has_other_id || call.nesting.is_closed() && !arguments.is_blank())
         };
         let position = known.filter(|position| !is_another(&self.0[*position])).unwrap_or(self.0.len());
         if position == MOST_CALLS {

@@ -68,7 +68,8 @@ fn earlier_audio(node: Node<'_>) -> Block {
 fn decode_result(mut fields: Fields<'_>) -> Result<Block, Invalid> {
     let node = fields.node();
     let name = node.get("name").map(Node::text).transpose()?;
-    let call_id = if name.is_some() { fields.take("tool_call_id") } else { Some(fields.require("tool_call_id")?) };
+    let call_id =
+        if name.is_some() { fields.take("tool_call_id") } else { Some(fields.require("tool_call_id")?) };
     let call_id = call_id.map(Node::text).transpose()?.unwrap_or_default();
     if call_id.is_empty() {
         fields.take("name");
@@ -114,7 +115,13 @@ pub(super) fn encode(turn: &Turn, dialect: Dialect<'_>, out: &mut Writer, notes:
     });
 }
 
-fn encode_result(block: &Block, result: &ToolResult, dialect: Dialect<'_>, out: &mut Writer, notes: &mut Notes) {
+fn encode_result(
+    block: &Block,
+    result: &ToolResult,
+    dialect: Dialect<'_>,
+    out: &mut Writer,
+    notes: &mut Notes,
+) {
     if result.call_id.is_empty() && dialect.as_written {
         out.tag("role", "function");
         out.field("name", &result.name);
@@ -170,8 +177,9 @@ fn encode_assistant(blocks: &[Block], dialect: Dialect<'_>, out: &mut Writer, no
     }
     out.optional("audio", audio);
     if !images.is_empty() {
-        out.member("images")
-            .array(|out| images.iter().enumerate().for_each(|(at, image)| part::encode_image(at, image, out)));
+        out.member("images").array(|out| {
+            images.iter().enumerate().for_each(|(at, image)| part::encode_image(at, image, out))
+        });
     }
     encode_reasoning(blocks, has_calls, dialect, out, notes);
     if has_calls {
@@ -179,7 +187,13 @@ fn encode_assistant(blocks: &[Block], dialect: Dialect<'_>, out: &mut Writer, no
     }
 }
 
-fn encode_reasoning(blocks: &[Block], has_calls: bool, dialect: Dialect<'_>, out: &mut Writer, notes: &mut Notes) {
+fn encode_reasoning(
+    blocks: &[Block],
+    has_calls: bool,
+    dialect: Dialect<'_>,
+    out: &mut Writer,
+    notes: &mut Notes,
+) {
     match &dialect.target.reasoning_field {
         // A server that wants its reasoning back refuses calls without the field, but takes it empty.
         Some(field) if has_calls || reasoning::texts(blocks).next().is_some() => {
@@ -204,7 +218,12 @@ fn encode_calls(blocks: &[Block], dialect: Dialect<'_>, out: &mut Writer, notes:
         && only.id.is_empty()
         && dialect.as_written
     {
-        return call::encode_body(only, &only.arguments.to_text(), &block.extras, out.member("function_call"));
+        return call::encode_body(
+            only,
+            &only.arguments.to_text(),
+            &block.extras,
+            out.member("function_call"),
+        );
     }
     out.member("tool_calls").array(|out| {
         for (block, one, signature) in call::signed(blocks) {

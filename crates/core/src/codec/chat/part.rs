@@ -85,7 +85,9 @@ fn decode_media(
         }
         _ => Media::from_url(kind, fields.require("url")?.text()?),
     };
-    if tag == "file_url" && let MediaSource::Url(url) = &media.source {
+    if tag == "file_url"
+        && let MediaSource::Url(url) = &media.source
+    {
         media = locate(kind, url.clone());
     }
     (media.name, media.detail) = (fields.text("filename")?, fields.text("detail")?);
@@ -204,7 +206,9 @@ fn encode_media(tag: &'static str, media: &Media, extras: &Extras, dialect: Dial
 fn write_url(media: &Media, out: &mut Writer) {
     match &media.source {
         MediaSource::Base64(data) => media.write_data_url(data, out),
-        MediaSource::Url(text) | MediaSource::Text(text) | MediaSource::File { id: text, .. } => out.value(text),
+        MediaSource::Url(text) | MediaSource::Text(text) | MediaSource::File { id: text, .. } => {
+            out.value(text)
+        }
     }
 }
 
@@ -212,7 +216,9 @@ fn write_url(media: &Media, out: &mut Writer) {
 pub(super) fn as_image(content: &Content) -> Option<&Media> {
     match content {
         Content::Media(
-            media @ Media { kind: MediaKind::Image, source: MediaSource::Base64(_) | MediaSource::Url(_), .. },
+            media @ Media {
+                kind: MediaKind::Image, source: MediaSource::Base64(_) | MediaSource::Url(_), ..
+            },
         ) => Some(media),
         _ => None,
     }

@@ -167,7 +167,11 @@ impl Record {
         detail(&Json::build(|out| {
             out.object(|out| {
                 for (key, value) in &self.members {
-                    if key == name && !text.is_empty() { out.key(key).value(&text) } else { out.key(key).value(value) }
+                    if key == name && !text.is_empty() {
+                        out.key(key).value(&text)
+                    } else {
+                        out.key(key).value(value)
+                    }
                 }
             });
         }))

@@ -5,8 +5,8 @@ use crate::codec::{ReplyContext, note_unsaid};
 use crate::failure::Failure;
 use crate::json::{Fields, Invalid, Node, Text, Writer};
 use crate::model::{
-    Arguments, Block, Candidate, Citation, Content, Ending, Extras, Head, Media, MediaKind, MediaSource, Reason,
-    Reply, Unread, Weight,
+    Arguments, Block, Candidate, Citation, Content, Ending, Extras, Head, Media, MediaKind, MediaSource,
+    Reason, Reply, Unread, Weight,
 };
 use crate::notes::Notes;
 
@@ -68,7 +68,11 @@ fn decode_choice(node: Node<'_>, unread: &mut Unread) -> Result<Candidate, Inval
     let mut choice = node.fields()?;
     let ending = decode_ending(&mut choice)?.unwrap_or(Reason::Unknown.into());
     // A filter that stops the prompt may leave no message at all.
-    let message = if ending.reason == Reason::Filtered { choice.take("message") } else { Some(choice.require("message")?) };
+    let message = if ending.reason == Reason::Filtered {
+        choice.take("message")
+    } else {
+        Some(choice.require("message")?)
+    };
     let blocks = message.map(|message| decode_message(message.fields()?, unread)).transpose()?;
     unread.fields(choice, &["index", "native_finish_reason", "stop_reason", "seed", "delta"]);
     Ok(Candidate { blocks: blocks.unwrap_or_default(), ending })
@@ -77,7 +81,9 @@ fn decode_choice(node: Node<'_>, unread: &mut Unread) -> Result<Candidate, Inval
 fn decode_message(mut fields: Fields<'_>, unread: &mut Unread) -> Result<Vec<Block>, Invalid> {
     let mut blocks = message::decode_assistant(&mut fields)?;
     for block in &mut blocks {
-        for extra in std::mem::take(&mut block.extras).0.iter().filter(|extra| extra.weight != Weight::Bookkeeping) {
+        for extra in
+            std::mem::take(&mut block.extras).0.iter().filter(|extra| extra.weight != Weight::Bookkeeping)
+        {
             unread.add(format!("{}.{}", fields.node().path(), extra.key));
         }
         if let Content::Call(call) = &mut block.content {
@@ -86,8 +92,11 @@ fn decode_message(mut fields: Fields<'_>, unread: &mut Unread) -> Result<Vec<Blo
     }
     if let Some(mut audio) = fields.read("audio", Node::fields)? {
         let transcript = audio.text("transcript")?.filter(|text| !text.is_empty());
-        let sound = audio.text("data")?.map(|data| Media::new(MediaKind::Audio, MediaSource::Base64(data), None));
-        blocks.extend(transcript.map(Content::text).into_iter().chain(sound.map(Content::Media)).map(Block::from));
+        let sound =
+            audio.text("data")?.map(|data| Media::new(MediaKind::Audio, MediaSource::Base64(data), None));
+        blocks.extend(
+            transcript.map(Content::text).into_iter().chain(sound.map(Content::Media)).map(Block::from),
+        );
     }
     if let Some(list) = fields.take("annotations") {
         cite(&mut blocks, citation::decode_annotations(list, unread)?);
@@ -98,7 +107,11 @@ fn decode_message(mut fields: Fields<'_>, unread: &mut Unread) -> Result<Vec<Blo
 
 /// Adds citations to a message's first text.
 fn cite(blocks: &mut Vec<Block>, more: Vec<Citation>) {
-    match blocks.iter_mut().map(|block| &mut block.content).find(|content| matches!(content, Content::Text { .. })) {
+    match blocks
+        .iter_mut()
+        .map(|block| &mut block.content)
+        .find(|content| matches!(content, Content::Text { .. }))
+    {
         Some(Content::Text { citations, .. }) => citations.extend(more),
         _ if more.is_empty() => {}
         _ => blocks.push(Content::Text { text: Text::default(), citations: more }.into()),
@@ -141,7 +154,9 @@ pub(super) fn encode(reply: &Reply, context: &ReplyContext, out: &mut Writer, no
         out.field("created", context.created);
         context.write_model(&reply.head, out.member("model"));
         out.member("choices").array(|out| {
-            for (index, (blocks, ending)) in [(&reply.blocks, &reply.ending)].into_iter().chain(others).enumerate() {
+            for (index, (blocks, ending)) in
+                [(&reply.blocks, &reply.ending)].into_iter().chain(others).enumerate()
+            {
                 out.object(|out| {
                     out.field("index", index);
                     out.member("message").object(|out| encode_message(blocks, context, out, notes));
@@ -156,7 +171,8 @@ pub(super) fn encode(reply: &Reply, context: &ReplyContext, out: &mut Writer, no
 }
 
 fn encode_message(blocks: &[Block], context: &ReplyContext, out: &mut Writer, notes: &mut Notes) {
-    let (mut texts, mut refusals, mut images, mut audio, mut calls) = (Vec::new(), Vec::new(), Vec::new(), None, 0);
+    let (mut texts, mut refusals, mut images, mut audio, mut calls) =
+        (Vec::new(), Vec::new(), Vec::new(), None, 0);
     for content in blocks.iter().map(|block| &block.content) {
         match (content, part::as_image(content), as_audio(content)) {
             (Content::Text { text, .. }, ..) => texts.push(text),
@@ -176,7 +192,11 @@ fn encode_message(blocks: &[Block], context: &ReplyContext, out: &mut Writer, no
     } else {
         out.member("content").joined(texts);
     }
-    if refusals.is_empty() { out.field("refusal", None::<bool>) } else { out.member("refusal").joined(refusals) }
+    if refusals.is_empty() {
+        out.field("refusal", None::<bool>)
+    } else {
+        out.member("refusal").joined(refusals)
+    }
     if reasoning::texts(blocks).next().is_some() {
         reasoning::encode_text(blocks, out.member("reasoning_content"));
     }
@@ -186,8 +206,9 @@ fn encode_message(blocks: &[Block], context: &ReplyContext, out: &mut Writer, no
         citation::encode(contents, out, notes);
     }
     if !images.is_empty() {
-        out.member("images")
-            .array(|out| images.iter().enumerate().for_each(|(at, image)| part::encode_image(at, image, out)));
+        out.member("images").array(|out| {
+            images.iter().enumerate().for_each(|(at, image)| part::encode_image(at, image, out))
+        });
     }
     if let Some(data) = audio {
         encode_audio(data, context, out);
@@ -199,7 +220,9 @@ fn encode_message(blocks: &[Block], context: &ReplyContext, out: &mut Writer, no
 
 fn encode_calls(blocks: &[Block], context: &ReplyContext, out: &mut Writer) {
     let (mut calls, none) = (call::signed(blocks), Extras::default());
-    if is_legacy(context) && let Some((_, first, _)) = calls.next() {
+    if is_legacy(context)
+        && let Some((_, first, _)) = calls.next()
+    {
         return call::encode_body(first, &call::whole_arguments(first), &none, out.member("function_call"));
     }
     out.member("tool_calls").array(|out| {
@@ -240,10 +263,15 @@ pub(super) fn encode_ending(ending: &Ending, refused: bool, context: &ReplyConte
         Reason::ToolUse => ("tool_calls", true),
         Reason::Length => ("length", true),
         Reason::Refusal | Reason::Filtered => ("content_filter", false),
-        Reason::ContextFull | Reason::Paused | Reason::Continuation(_) | Reason::Failed(_) | Reason::Unknown => {
-            ("length", false)
-        }
+        Reason::ContextFull
+        | Reason::Paused
+        | Reason::Continuation(_)
+        | Reason::Failed(_)
+        | Reason::Unknown => ("length", false),
     };
     out.tag("finish_reason", word);
-    out.optional("native_finish_reason", ending.native.as_ref().filter(|native| !is_exact && *native != word));
+    out.optional(
+        "native_finish_reason",
+        ending.native.as_ref().filter(|native| !is_exact && *native != word),
+    );
 }

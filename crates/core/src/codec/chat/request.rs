@@ -24,7 +24,8 @@ pub(super) fn encode(request: &Request, target: &Capabilities, out: &mut Writer,
         as_written && request.document.as_ref().is_some_and(|body| tool::has_legacy_functions(body.root()));
     let dialect = Dialect { target, as_written, legacy_functions };
     out.object(|out| {
-        out.field("model", &request.model);
+        // A server with one model needs no name for it.
+        out.optional("model", Some(&request.model).filter(|model| !model.is_empty()));
         out.optional("stream", request.stream);
         settings::encode(request, dialect, out, notes);
         if let Some(tools) = &request.tools {

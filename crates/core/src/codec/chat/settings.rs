@@ -61,9 +61,11 @@ pub(super) fn decode(mut fields: Fields<'_>) -> Result<Settings, Invalid> {
     let body = fields.node();
     let older_limit = Located::take(&mut fields, "max_tokens", Node::i64)?;
     // Local servers take a negative limit for none.
-    let older_limit = older_limit.and_then(|limit| Some(Located::new(limit.value.try_into().ok()?, limit.at)));
+    let older_limit =
+        older_limit.and_then(|limit| Some(Located::new(limit.value.try_into().ok()?, limit.at)));
     let choice = if tool::has_legacy_functions(body) { "function_call" } else { "tool_choice" };
-    let stops = |stop: Node<'_>| if stop.is_string() { Ok(vec![stop.text()?]) } else { stop.list(Node::text) };
+    let stops =
+        |stop: Node<'_>| if stop.is_string() { Ok(vec![stop.text()?]) } else { stop.list(Node::text) };
     let tier = |name: &str| Tier::parse(name).filter(|tier| name == "fast" || tier_name(*tier) == Some(name));
     let mut settings = Settings {
         max_output_tokens: Located::take(&mut fields, "max_completion_tokens", Node::u64)?.or(older_limit),
@@ -80,7 +82,9 @@ pub(super) fn decode(mut fields: Fields<'_>) -> Result<Settings, Invalid> {
     };
     settings.take_sampling(&mut fields, SAMPLING)?;
     settings.cache = cache::decode(&mut fields, &mut settings.extras)?;
-    if settings.user.is_none() && let Some(user) = fields.take("safety_identifier") {
+    if settings.user.is_none()
+        && let Some(user) = fields.take("safety_identifier")
+    {
         settings.user = Some(Located::new(user.text()?, user.at()));
         settings.extras.add(SPELLING, user, Weight::Bookkeeping);
     }
@@ -90,7 +94,9 @@ pub(super) fn decode(mut fields: Fields<'_>) -> Result<Settings, Invalid> {
     }
     if let Some(format) = body.get("response_format") {
         let known = decode_format(format, &mut settings.extras)?;
-        settings.format = known.map(|known| Located::new(known, format.at())).inspect(|_| fields.skip(&["response_format"]));
+        settings.format = known
+            .map(|known| Located::new(known, format.at()))
+            .inspect(|_| fields.skip(&["response_format"]));
     }
     for (name, default) in DEFAULTS {
         if let Some(member) = body.get(name).filter(|member| member.json().compact().as_str() == *default) {
@@ -135,7 +141,8 @@ pub(super) fn encode(request: &Request, dialect: Dialect<'_>, out: &mut Writer, 
     if let Some(choice) = &settings.tool_choice {
         tool::encode_choice(choice, request.tools(), dialect, out, notes);
     }
-    let matters = |parallel: &&Located<bool>| as_written || !parallel.value && tool::any_listed(request.tools());
+    let matters =
+        |parallel: &&Located<bool>| as_written || !parallel.value && tool::any_listed(request.tools());
     out.optional("parallel_tool_calls", settings.parallel_calls.as_ref().filter(matters));
     if let Some(format) = &settings.format {
         encode_format(&format.value, extras, dialect, out.member("response_format"));
@@ -156,7 +163,10 @@ pub(super) fn encode(request: &Request, dialect: Dialect<'_>, out: &mut Writer, 
     // Nothing is stored unless asked for, and many servers refuse the field.
     out.optional("store", settings.store.as_ref().filter(|_| as_written));
     let usage = if as_written { settings.stream_usage } else { Some(true) };
-    if request.streams() && !target.refuses_stream_options && (usage.is_some() || extras.has("stream_options")) {
+    if request.streams()
+        && !target.refuses_stream_options
+        && (usage.is_some() || extras.has("stream_options"))
+    {
         out.member("stream_options").object(|out| {
             out.optional("include_usage", usage);
             extras.write("stream_options", out);
@@ -167,7 +177,13 @@ pub(super) fn encode(request: &Request, dialect: Dialect<'_>, out: &mut Writer, 
 }
 
 /// Writes the client's own members, but for those that the target does not know.
-fn encode_kept(members: &[(Text, Json)], settings: &Settings, target: &Capabilities, out: &mut Writer, notes: &mut Notes) {
+fn encode_kept(
+    members: &[(Text, Json)],
+    settings: &Settings,
+    target: &Capabilities,
+    out: &mut Writer,
+    notes: &mut Notes,
+) {
     let renames = target.legacy_limit_field && members.iter().any(|(key, _)| key == "max_completion_tokens");
     for (key, value) in members {
         match key.escaped() {
@@ -189,7 +205,10 @@ fn encode_format(format: &OutputFormat, extras: &Extras, dialect: Dialect<'_>, o
             OutputFormat::Schema(output) => {
                 out.tag("type", "json_schema");
                 out.member("json_schema").object(|out| {
-                    out.optional("name", output.name.clone().or_else(|| (!dialect.as_written).then(|| "response".into())));
+                    out.optional(
+                        "name",
+                        output.name.clone().or_else(|| (!dialect.as_written).then(|| "response".into())),
+                    );
                     out.optional("description", output.description.as_ref());
                     out.field("schema", &output.schema);
                     out.optional("strict", output.strict.then_some(true));
@@ -209,9 +228,15 @@ fn note_unsayable(settings: &Settings, dialect: Dialect<'_>, notes: &mut Notes) 
     }
     let shows_reasoning = dialect.target.reasoning_field.is_some();
     if let Some(summaries) = settings.summaries.as_ref().filter(|wanted| wanted.value && !shows_reasoning) {
-        notes.dropped("summaries_dropped", summaries.at, "the target cannot be asked for reasoning summaries");
+        notes.dropped(
+            "summaries_dropped",
+            summaries.at,
+            "the target cannot be asked for reasoning summaries",
+        );
     }
-    if let Some(mark) = settings.cache.filter(|mark| mark.lifetime.is_some() && !cache::was_control(&settings.extras)) {
+    if let Some(mark) =
+        settings.cache.filter(|mark| mark.lifetime.is_some() && !cache::was_control(&settings.extras))
+    {
         notes.dropped("cache_mark_dropped", mark.at, "the target caches by itself, for a time of its own");
     }
     if let Some(previous) = &settings.previous {

@@ -10,7 +10,9 @@ use super::{citation, part, usage};
 use crate::codec::StreamDecoder;
 use crate::failure::Failure;
 use crate::json::{Fields, Invalid, Json, Node, Text};
-use crate::model::{Arguments, Citation, Content, Media, MediaKind, MediaSource, Reason, Reasoning, ToolCall};
+use crate::model::{
+    Arguments, Citation, Content, Media, MediaKind, MediaSource, Reason, Reasoning, ToolCall,
+};
 use crate::stream::{Assembler, MAX_EVENT_SIZE};
 
 /// The key of the one open block that is not a call. A call's key is its position.
@@ -51,7 +53,9 @@ impl StreamDecoder for Decoder {
                 choices = Some(member);
             } else if member.is_named("usage") {
                 usage::update(chunk, member, into.usage.get_or_insert_default());
-            } else if member.is_named("x_groq") && let Some(counts) = member.get("usage") {
+            } else if member.is_named("x_groq")
+                && let Some(counts) = member.get("usage")
+            {
                 usage::update(chunk, counts, into.usage.get_or_insert_default());
             } else if member.is_named("citations") || member.is_named("search_results") {
                 self.sources = citation::sources(chunk).map(Node::json);

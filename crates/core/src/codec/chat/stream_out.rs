@@ -122,7 +122,9 @@ impl Encoder {
                 return self.open_call(opened, out);
             }
             (_, Some(image), _) => {
-                self.delta(out, |out| out.member("images").array(|out| part::encode_image(self.images, image, out)));
+                self.delta(out, |out| {
+                    out.member("images").array(|out| part::encode_image(self.images, image, out))
+                });
                 self.images += 1;
             }
             (_, _, Some(data)) => self.delta(out, |out| encode_audio(data, &self.context, out)),
@@ -156,11 +158,17 @@ impl Encoder {
         match (content, reasoning::place(content)) {
             (Content::Text { .. }, _) => self.texts.push(content.clone()),
             // Arguments that were empty had no delta.
-            (Content::Call(closed), _) if closed.kind != CallKind::Freeform && closed.arguments.to_text().is_empty() => {
+            (Content::Call(closed), _)
+                if closed.kind != CallKind::Freeform && closed.arguments.to_text().is_empty() =>
+            {
                 self.append(&call::whole_arguments(closed), out);
             }
-            (_, Some(Place::Detail(record))) => self.delta(out, |out| out.field(reasoning::DETAILS, &[record][..])),
-            (_, Some(Place::Message(value))) => self.delta(out, |out| reasoning::encode_signature(Some(value), out)),
+            (_, Some(Place::Detail(record))) => {
+                self.delta(out, |out| out.field(reasoning::DETAILS, &[record][..]))
+            }
+            (_, Some(Place::Message(value))) => {
+                self.delta(out, |out| reasoning::encode_signature(Some(value), out))
+            }
             (_, Some(Place::NextCall(value))) => self.signature = Some(value.clone()),
             (_, None) => {}
         }
@@ -203,7 +211,8 @@ impl Encoder {
             }
             let mut members = vec![("index", json(fragment.position))];
             if fragment.name.is_some() {
-                members.push(("id", json(call::id_or_minted(&fragment.id, fragment.position, &self.context))));
+                members
+                    .push(("id", json(call::id_or_minted(&fragment.id, fragment.position, &self.context))));
                 members.push(("type", json(call::names(fragment.kind).0)));
             }
             entries.push(entry.with_members(&members));
@@ -221,7 +230,9 @@ impl Encoder {
 impl StreamEncoder for Encoder {
     fn event(&mut self, event: &Event, out: &mut Frames, notes: &mut Notes) {
         if !std::mem::replace(&mut self.started, true) {
-            if let Event::Start(head, _) = event && let Some(model) = &head.model {
+            if let Event::Start(head, _) = event
+                && let Some(model) = &head.model
+            {
                 self.model = model.clone();
             }
             self.delta(out, |out| {

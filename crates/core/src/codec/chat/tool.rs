@@ -70,7 +70,10 @@ fn decode_function(node: Node<'_>, freeform: bool) -> Result<Tool, Invalid> {
 fn decode_grammar(format: Node<'_>) -> Result<Option<Grammar>, Invalid> {
     format.fields()?.read("grammar", |grammar| {
         let mut fields = grammar.fields()?;
-        Ok(Grammar { syntax: fields.require("syntax")?.text()?, definition: fields.require("definition")?.text()? })
+        Ok(Grammar {
+            syntax: fields.require("syntax")?.text()?,
+            definition: fields.require("definition")?.text()?,
+        })
     })
 }
 
@@ -79,7 +82,10 @@ fn decode_search(node: Node<'_>) -> Result<Tool, Invalid> {
     let place = |place: Node<'_>| Location::decode(place.get("approximate").unwrap_or(place));
     let hosted = Hosted {
         location: Located::take(&mut fields, "user_location", place)?,
-        ..Hosted::new(HostedKind::WebSearch, Some(Native::new(PROTOCOL, SEARCH.into(), node, Weight::Contract)))
+        ..Hosted::new(
+            HostedKind::WebSearch,
+            Some(Native::new(PROTOCOL, SEARCH.into(), node, Weight::Contract)),
+        )
     };
     Ok(Tool { extras: Extras::of(fields, &[]), ..Tool::new(ToolKind::Hosted(hosted), node.at()) })
 }
@@ -117,9 +123,15 @@ fn encode(tool: &Tool, dialect: Dialect<'_>, out: &mut Writer, notes: &mut Notes
         {
             out.value(&native.json);
         }
-        ToolKind::Function(function @ Function { input: Input::Json(_) | Input::Freeform(_), namespace: None, .. }) => {
+        ToolKind::Function(
+            function @ Function { input: Input::Json(_) | Input::Freeform(_), namespace: None, .. },
+        ) => {
             if function.deferred {
-                notes.changed("tool_loaded", tool.at, "the target cannot defer a tool, so it is sent at once");
+                notes.changed(
+                    "tool_loaded",
+                    tool.at,
+                    "the target cannot defer a tool, so it is sent at once",
+                );
             }
             if dialect.legacy_functions {
                 return encode_function(function, &tool.extras, dialect, out);
@@ -203,7 +215,10 @@ pub(super) fn decode_choice(node: Node<'_>) -> Result<ToolChoice, Invalid> {
         b"allowed_tools" => {
             let mut allowed = node.get("allowed_tools").unwrap_or(node).fields()?;
             let names = allowed.require("tools")?.list(chosen_name)?;
-            ToolChoice::Allowed { names, required: allowed.text("mode")?.is_some_and(|mode| mode == "required") }
+            ToolChoice::Allowed {
+                names,
+                required: allowed.text("mode")?.is_some_and(|mode| mode == "required"),
+            }
         }
         _ => native(tag),
     })

@@ -11,10 +11,17 @@ const OUTPUT: &str = "completion_tokens_details";
 pub(super) fn update(body: Node<'_>, node: Node<'_>, usage: &mut Usage) {
     let first = |paths: &[&[&str]], or: u64| paths.iter().find_map(|path| node.count(path)).unwrap_or(or);
     let prompt = first(&[&["prompt_tokens"]], usage.total_input());
-    let cached: &[&[&str]] =
-        &[&[INPUT, "cached_tokens"], &["prompt_cache_hit_tokens"], &["num_cached_tokens"], &["cached_tokens"]];
+    let cached: &[&[&str]] = &[
+        &[INPUT, "cached_tokens"],
+        &["prompt_cache_hit_tokens"],
+        &["num_cached_tokens"],
+        &["cached_tokens"],
+    ];
     let read = first(cached, usage.cache_read).min(prompt);
-    let written = first(&[&[INPUT, "cache_write_tokens"], &["cache_creation_input_tokens"]], usage.total_cache_writes());
+    let written = first(
+        &[&[INPUT, "cache_write_tokens"], &["cache_creation_input_tokens"]],
+        usage.total_cache_writes(),
+    );
     let written = written.min(prompt - read);
     let long = [INPUT, "cache_write_tokens_details", "ttl_12h_tokens"];
     let long = first(&[&long], usage.cache_write(Lifetime::TwelveHours)).min(written);
@@ -32,7 +39,8 @@ pub(super) fn update(body: Node<'_>, node: Node<'_>, usage: &mut Usage) {
 
     usage.input_audio = first(&[&[INPUT, "audio_tokens"]], usage.input_audio).min(usage.input);
     usage.output_audio = first(&[&[OUTPUT, "audio_tokens"]], usage.output_audio).min(usage.output);
-    usage.output_image = first(&[&[OUTPUT, "image_tokens"]], usage.output_image).min(usage.output - usage.output_audio);
+    usage.output_image =
+        first(&[&[OUTPUT, "image_tokens"]], usage.output_image).min(usage.output - usage.output_audio);
     let searches: &[&[&str]] = &[
         &["server_tool_use", "web_search_requests"],
         &["server_tool_use_details", "web_search_requests"],
