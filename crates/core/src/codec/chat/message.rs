@@ -2,7 +2,7 @@
 
 use super::{Dialect, PROTOCOL, cache, call, part, reasoning};
 use crate::codec::note_unsent;
-use crate::json::{Fields, Invalid, Json, Node, Writer};
+use crate::json::{Fields, Invalid, Json, Node, Text, Writer};
 use crate::model::{Block, Content, Extras, Kept, Native, Role, ToolResult, Turn, Weight};
 use crate::notes::Notes;
 
@@ -108,7 +108,10 @@ pub(super) fn encode(turn: &Turn, dialect: Dialect<'_>, out: &mut Writer, notes:
         if turn.role == Role::Assistant {
             encode_assistant(&turn.blocks, dialect, out, notes);
         } else {
-            let rest = turn.blocks.iter().filter(|block| block.as_result().is_none());
+            let takes_media = turn.role == Role::User || dialect.as_written;
+            let is_refused = |block: &&Block| !takes_media && matches!(block.content, Content::Media(_));
+            turn.blocks.iter().filter(is_refused).for_each(|block| note_unsent(block, notes));
+            let rest = turn.blocks.iter().filter(|block| block.as_result().is_none() && !is_refused(block));
             part::encode_all(rest, dialect, out.member("content"), notes);
         }
         turn.extras.write("", out);
@@ -149,6 +152,13 @@ fn native_member<'a>(block: &'a Block, name: &str) -> Option<&'a Json> {
     }
 }
 
+fn words(block: &Block) -> Option<&Text> {
+    match &block.content {
+        Content::Refusal(text) if block.cache.is_none() => Some(text),
+        _ => part::plain(block),
+    }
+}
+
 fn encode_assistant(blocks: &[Block], dialect: Dialect<'_>, out: &mut Writer, notes: &mut Notes) {
     let (mut parts, mut images, mut has_calls) = (Vec::new(), Vec::new(), false);
     for block in blocks {
@@ -169,9 +179,9 @@ fn encode_assistant(blocks: &[Block], dialect: Dialect<'_>, out: &mut Writer, no
     out.member("content");
     if parts.is_empty() && (has_calls || audio.is_some()) {
         out.value(None::<bool>);
-    } else if !dialect.as_written && parts.iter().all(|block| part::plain(block).is_some()) {
-        // Many servers take only a string from the assistant.
-        out.joined(parts.iter().filter_map(|block| block.as_text()));
+    } else if !dialect.as_written && parts.iter().copied().all(|block| words(block).is_some()) {
+        // Many servers take only a string from the assistant, and OpenAI no refusal beside text.
+        out.joined(parts.iter().copied().filter_map(words));
     } else {
         part::encode_all(parts.iter().copied(), dialect, out, notes);
     }

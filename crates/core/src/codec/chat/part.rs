@@ -150,6 +150,13 @@ fn encode(block: &Block, dialect: Dialect<'_>, out: &mut Writer, notes: &mut Not
                 if tag != "image_url" && media.detail.as_ref().is_some_and(|detail| detail != "auto") {
                     notes.dropped("media_detail_dropped", block.at, "the target sets detail only on images");
                 }
+                if tag != "file" && media.name.is_some() {
+                    notes.dropped(
+                        "media_name_dropped",
+                        block.at,
+                        "the target takes a name only for a document",
+                    );
+                }
                 part(&mut |out| encode_media(tag, media, &block.extras, dialect, out));
             }
             (None, None) => note_unsent(block, notes),
