@@ -80,7 +80,7 @@ fn decode_result(mut fields: Fields<'_>) -> Result<Block, Invalid> {
     // A mark at the end of the content is a mark on the result.
     if let Some(last) = content.last_mut() {
         mark = last.cache.take().or(mark);
-        last.extras.0.extend(extras.0.drain(..));
+        last.extras.0.append(&mut extras.0);
     }
     extras.keep("", fields, &[("name", Weight::Bookkeeping)]);
     let result = ToolResult { call_id, name, content, ..ToolResult::default() };
