@@ -111,6 +111,14 @@ impl Failure {
         Self { path: Some(invalid.path).filter(|path| !path.is_empty()), ..failure }
     }
 
+    /// This failure with no trace of `secret`, which an upstream may have repeated.
+    pub fn without(mut self, secret: &str) -> Self {
+        self.message = self.message.replace(secret, "[redacted]");
+        self.code.take_if(|code| code.contains(secret));
+        self.original.take_if(|original| original.body.as_str().replace("\\/", "/").contains(secret));
+        self
+    }
+
     /// The upstream's error, if it is in `protocol`.
     pub fn original(&self, protocol: Protocol) -> Option<&Original> {
         self.original.as_deref().filter(|original| original.protocol == protocol)

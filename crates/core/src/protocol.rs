@@ -45,6 +45,16 @@ impl Protocol {
         matches!(self, Self::Responses | Self::Interactions)
     }
 
+    /// Whether the vendor's SDK takes a base URL that already holds the version segment.
+    pub fn base_url_has_version(self) -> bool {
+        matches!(self, Self::Chat | Self::Responses)
+    }
+
+    /// How many tokens one call is sure to yield, where the vendor cuts long answers into hops.
+    pub fn longest_hop(self) -> Option<u64> {
+        matches!(self, Self::GenerateContent | Self::Interactions).then_some(32_768)
+    }
+
     /// Whether a stream reports usage only when asked.
     pub(crate) fn usage_is_optional(self) -> bool {
         self == Self::Chat

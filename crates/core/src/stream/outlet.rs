@@ -23,6 +23,8 @@ pub struct Outlet {
     last_frames: Vec<Frame>,
     /// A held event opens a block, so releasing it rules out another attempt.
     holds_block: bool,
+    /// The reply must be checked before any of it goes out.
+    withholds: bool,
     opened: bool,
     has_content: bool,
     upstream_closed: bool,
@@ -40,6 +42,7 @@ impl Outlet {
             held_frames: Vec::new(),
             last_frames: Vec::new(),
             holds_block: false,
+            withholds: false,
             opened: false,
             has_content: false,
             upstream_closed: false,
@@ -47,14 +50,15 @@ impl Outlet {
         }
     }
 
-    /// Starts on an attempt, and forgets what an earlier one left held.
-    pub fn begin(&mut self, undo: &mut Undo) {
+    /// Starts on an attempt, and forgets what an earlier one left held. A reply that is withheld goes out
+    /// through [`Self::play`] once it has been checked.
+    pub fn begin(&mut self, undo: &mut Undo, withhold: bool) {
         self.held_events.clear();
         self.held_frames.clear();
         self.last_frames.clear();
-        self.holds_block = false;
-        if self.opened {
-            // A second opening cannot be relayed.
+        (self.holds_block, self.withholds) = (false, withhold);
+        // A second opening cannot be relayed.
+        if self.opened || withhold {
             undo.rewrite();
         }
     }
@@ -104,13 +108,16 @@ impl Outlet {
         self.scratch = events;
     }
 
-    /// Passes on a reply that was held whole, all but its terminal event.
+    /// Passes on a reply that was withheld, all but its terminal event.
     pub fn play(&mut self, reply: &Reply) {
-        reply.events().for_each(|event| self.offer(event, false));
+        if std::mem::take(&mut self.withholds) {
+            reply.events().for_each(|event| self.offer(event, false));
+        }
     }
 
     fn offer(&mut self, event: Event, verbatim: bool) {
         match event {
+            _ if self.withholds => return,
             Event::End(..) => return,
             _ if self.has_content => {}
             Event::Start(..) => {}

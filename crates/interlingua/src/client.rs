@@ -1,0 +1,89 @@
+//! The client, and what goes in and comes out of it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use interlingua_core::Protocol;
+use interlingua_core::failure::Failure;
+use interlingua_core::model::Request;
+use interlingua_core::notes::{LossPolicy, Note};
+
+use crate::Config;
+use crate::exchange::{self, AnswerStream};
+use crate::transport::Transport;
+
+/// Sends requests to the configured upstreams. Clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    config: Arc<Config>,
+    pub(crate) transport: Transport,
+}
+
+/// One request, with what a gateway would read from its headers and path.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The protocol that the answer is in.
+    pub protocol: Protocol,
+    pub request: Request,
+    /// The caller's headers. Only version and beta headers are read, for an upstream of the same protocol.
+    pub headers: HeaderMap,
+    /// Groups requests into a task.
+    pub task: Option<String>,
+    /// `None` is the configured policy.
+    pub loss: Option<LossPolicy>,
+    /// A stream's events are the elements of a JSON array rather than SSE.
+    pub json_array: bool,
+}
+
+impl Call {
+    /// Reads a request body.
+    pub fn decode(protocol: Protocol, body: Bytes) -> Result<Self, Failure> {
+        let request = Request::decode(protocol, body).map_err(Failure::invalid_request)?;
+        Ok(Self { protocol, request, headers: HeaderMap::new(), task: None, loss: None, json_array: false })
+    }
+}
+
+/// What became of a call.
+pub struct Answer {
+    /// For a stream, as it stood when the first bytes were ready.
+    pub summary: Summary,
+    /// A stream that has begun reports a later failure in its own events.
+    pub body: Result<Body, Failure>,
+}
+
+/// A reply in the caller's protocol.
+pub enum Body {
+    Whole(Bytes),
+    /// Dropping it cancels the upstream call.
+    Stream(AnswerStream),
+}
+
+/// What the client did with a call.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub request_id: String,
+    /// `provider/model` of the last attempt.
+    pub target: Option<String>,
+    pub notes: Vec<Note>,
+}
+
+impl Client {
+    pub fn new(config: Config) -> Self {
+        Self { transport: Transport::new(config.timeouts.connect), config: Arc::new(config) }
+    }
+
+    /// The same client with connections of its own, for use on another runtime.
+    pub fn with_own_pool(&self) -> Self {
+        Self { transport: self.transport.with_own_pool(), ..self.clone() }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.clone()
+    }
+
+    /// Sends a call. A streamed one returns when its first bytes are ready.
+    pub async fn send(&self, call: Call) -> Answer {
+        exchange::start(self.clone(), call).await
+    }
+}

@@ -1,0 +1,113 @@
+//! The configuration, checked once so that nothing later has to doubt it.
+
+mod error;
+mod provider;
+mod timeouts;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use interlingua_core::notes::LossPolicy;
+use interlingua_core::registry::Registry;
+use serde::Deserialize;
+use toml::Spanned;
+
+pub use self::error::ConfigError;
+pub(crate) use self::error::Fault;
+pub use self::provider::Provider;
+pub use self::timeouts::Timeouts;
+use crate::routing::{RouteEntry, Routes};
+
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 4545);
+const DEFAULT_MAX_BODY_MB: usize = 64;
+
+/// Looks up an environment variable.
+pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+#[derive(Debug)]
+pub struct Config {
+    /// Where the gateway listens.
+    pub listen: SocketAddr,
+    /// Where the store is, if not in the user's data folder.
+    pub store: Option<String>,
+    pub loss: LossPolicy,
+    /// The largest request body in bytes, after decompression.
+    pub max_body: usize,
+    pub timeouts: Timeouts,
+    pub registry: Registry,
+    pub providers: BTreeMap<String, Arc<Provider>>,
+    pub routes: Routes,
+}
+
+/// The file as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    listen: Option<Spanned<String>>,
+    store: Option<String>,
+    loss: LossPolicy,
+    max_body_mb: Option<std::num::NonZeroU16>,
+    timeouts: Timeouts,
+    providers: BTreeMap<Spanned<String>, provider::Entry>,
+    models: BTreeMap<Spanned<String>, toml::Table>,
+    routes: BTreeMap<Spanned<String>, RouteEntry>,
+}
+
+impl Config {
+    /// The configuration without a file: each vendor whose usual key variable is set.
+    pub fn from_env() -> Result<Self, ConfigError> {
+        Self::parse("", &process_env)
+    }
+
+    /// Reads a file, with keys from this process's environment.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let text = std::fs::read_to_string(path).map_err(|error| ConfigError::unreadable(path, &error))?;
+        Self::parse(&text, &process_env).map_err(|error| error.in_file(path))
+    }
+
+    /// Reads the text of a file, with keys from `env`.
+    pub fn parse(text: &str, env: Env<'_>) -> Result<Self, ConfigError> {
+        let file = toml::from_str(text).map_err(Fault::from);
+        file.and_then(|file| Self::check(file, text, env)).map_err(|fault| fault.locate(text))
+    }
+
+    fn check(file: File, text: &str, env: Env<'_>) -> Result<Self, Fault> {
+        let registry = registry(file.models, text)?;
+        let providers = provider::all(file.providers, &registry, env)?;
+        Ok(Self {
+            listen: file.listen.map_or(Ok(DEFAULT_LISTEN), |listen| address(&listen))?,
+            store: file.store,
+            loss: file.loss,
+            max_body: file.max_body_mb.map_or(DEFAULT_MAX_BODY_MB, |size| size.get().into()) << 20,
+            timeouts: file.timeouts,
+            routes: Routes::check(file.routes, &providers, &registry)?,
+            registry,
+            providers,
+        })
+    }
+}
+
+/// A variable that is empty counts as unset. White space around a pasted key is no part of it.
+fn process_env(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn address(listen: &Spanned<String>) -> Result<SocketAddr, Fault> {
+    listen.get_ref().replacen("localhost:", "127.0.0.1:", 1).parse().map_err(|_| {
+        Fault::at(listen, "`listen` must be an IP address and a port, such as \"127.0.0.1:4545\"")
+    })
+}
+
+fn registry(models: BTreeMap<Spanned<String>, toml::Table>, text: &str) -> Result<Registry, Fault> {
+    if models.is_empty() {
+        return Ok(Registry::builtin());
+    }
+    let overrides = models.iter().map(|(name, table)| (name.get_ref().clone(), table.clone())).collect();
+    Registry::builtin().with_overrides(overrides).map_err(|invalid| {
+        let table = models.keys().find(|name| *name.get_ref() == invalid.model).map_or(0..0, Spanned::span);
+        let key = text[table.end..].find(&invalid.key).filter(|_| !invalid.key.is_empty());
+        Fault::new(key.map_or(table.start, |offset| table.end + offset), invalid.to_string())
+    })
+}
