@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{Event, MAX_EVENT_SIZE};
 use crate::json::{Invalid, Text};
-use crate::model::{CallKind, Content, Ending, Head, Reason, Unread, Usage};
+use crate::model::{CallKind, Content, Ending, Head, Reason, Reply, Unread, Usage};
 
 /// Takes blocks as an upstream sends them, even interleaved, and gives [`Event`]s in which they follow one
 /// another. The oldest open block streams at once, and the others wait for it.
@@ -157,6 +157,15 @@ impl Assembler {
 
     pub(super) fn is_done(&self) -> bool {
         self.done
+    }
+
+    /// The fold of everything so far, for a protocol whose unstreamed reply reads like a stream.
+    pub(crate) fn into_reply(mut self) -> Reply {
+        self.ending.get_or_insert(Reason::Unknown.into());
+        self.finish();
+        let mut reply = Reply { unread: self.unread, ..Reply::default() };
+        self.events.iter().for_each(|event| reply.fold(event));
+        reply
     }
 
     /// Closes what is open and emits the terminal event. Returns `false` if the stream had no ending.

@@ -3,6 +3,7 @@
 
 mod chat;
 mod codecs;
+mod generate_content;
 mod interactions;
 mod recordings;
 mod registry;
