@@ -27,6 +27,11 @@ pub fn request(request: &Request, target: Target<'_>) -> Translated {
     Translated { body, notes: adapted.notes.into_list(), failure: None }
 }
 
+/// An id for a reply that follows from its bytes, so that a translation can be repeated.
+pub fn id_of(input: &[u8]) -> String {
+    blake3::hash(input).to_hex()[..24].to_owned()
+}
+
 fn undo(from: Protocol, to: Protocol, context: &ReplyContext) -> Undo {
     let mut stages: Vec<Box<dyn Stage>> = Vec::new();
     if from != to {

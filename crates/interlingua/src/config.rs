@@ -63,14 +63,30 @@ impl Config {
 
     /// Reads a file, with keys from this process's environment.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::read(path, &process_env)
+    }
+
+    /// Reads a file for offline work, as if every key were set.
+    pub fn load_without_keys(path: &Path) -> Result<Self, ConfigError> {
+        Self::read(path, &|name| process_env(name).or_else(|| Some(name.to_owned())))
+    }
+
+    fn read(path: &Path, env: Env<'_>) -> Result<Self, ConfigError> {
         let text = std::fs::read_to_string(path).map_err(|error| ConfigError::unreadable(path, &error))?;
-        Self::parse(&text, &process_env).map_err(|error| error.in_file(path))
+        Self::parse(&text, env).map_err(|error| error.in_file(path))
     }
 
     /// Reads the text of a file, with keys from `env`.
     pub fn parse(text: &str, env: Env<'_>) -> Result<Self, ConfigError> {
         let file = toml::from_str(text).map_err(Fault::from);
         file.and_then(|file| Self::check(file, text, env)).map_err(|fault| fault.locate(text))
+    }
+
+    /// The preset whose limits apply to a provider, which may itself be just a preset's name. `None` if
+    /// there is no such provider.
+    pub fn preset_of(&self, provider: &str) -> Option<Option<&str>> {
+        let configured = self.providers.get(provider).map(|provider| provider.preset.as_deref());
+        configured.or_else(|| self.registry.preset(provider).map(|preset| Some(preset.name.as_str())))
     }
 
     fn check(file: File, text: &str, env: Env<'_>) -> Result<Self, Fault> {

@@ -56,12 +56,14 @@ pub(crate) async fn start(client: Client, call: Call) -> Answer {
         let frames = if call.json_array { Frames::json_array() } else { Frames::default() };
         Outlet::new(call.protocol, context.clone(), frames)
     });
-    let (streams, timeouts) = (outlet.is_some(), config.timeouts);
+    let (streams, json_array, timeouts) = (outlet.is_some(), call.json_array, config.timeouts);
     let progress = Progress::new(format!("req_{}", context.id), outlet);
     let deadline = Instant::now() + timeouts.total;
     let exchange = Exchange { client, config, call, context, progress: progress.clone(), deadline };
     let body = if streams {
-        AnswerStream::open(exchange.run(), progress.clone(), timeouts.keep_alive).await.map(Body::Stream)
+        AnswerStream::open(exchange.run(), progress.clone(), json_array, timeouts.keep_alive)
+            .await
+            .map(Body::Stream)
     } else {
         exchange.run().await.map(Body::Whole)
     };

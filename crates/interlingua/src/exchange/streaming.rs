@@ -25,6 +25,7 @@ pub struct AnswerStream {
     /// The first bytes, which were waited for before the stream was handed out.
     first: Option<Bytes>,
     failure: Option<Failure>,
+    json_array: bool,
     keep_alive: Duration,
     last_write: Instant,
     timer: Pin<Box<Sleep>>,
@@ -35,6 +36,7 @@ impl AnswerStream {
     pub(super) async fn open(
         run: impl Future<Output = Result<Bytes, Failure>> + Send + 'static,
         progress: Progress,
+        json_array: bool,
         keep_alive: Duration,
     ) -> Result<Self, Failure> {
         let (timer, last_write) = (Box::pin(sleep(keep_alive)), Instant::now());
@@ -43,6 +45,7 @@ impl AnswerStream {
             progress,
             first: None,
             failure: None,
+            json_array,
             keep_alive,
             last_write,
             timer,
@@ -57,6 +60,11 @@ impl AnswerStream {
     /// What the client has done so far. It is complete once the stream has ended.
     pub fn summary(&self) -> Summary {
         self.progress.summary()
+    }
+
+    /// The media type of the bytes.
+    pub fn content_type(&self) -> &'static str {
+        if self.json_array { "application/json" } else { "text/event-stream" }
     }
 
     /// Whether nothing is left to read.

@@ -1,0 +1,43 @@
+//! The `interlingua` command.
+
+mod serve;
+mod setup;
+mod translate;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Use any vendor's model from any LLM API.
+#[derive(Parser)]
+#[command(name = "interlingua", version)]
+enum Command {
+    /// Run the gateway
+    Serve(serve::Args),
+    /// Translate a request, reply or stream between protocols, offline
+    Translate(translate::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve(args) => serve::run(args),
+        Command::Translate(args) => translate::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as `head` does.
+        Err(error)
+            if error.downcast_ref().is_some_and(|io: &io::Error| io.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

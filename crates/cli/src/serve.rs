@@ -1,0 +1,38 @@
+//! `interlingua serve`.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use interlingua::{Client, Config};
+use interlingua_server::Gateway;
+
+use crate::setup::ConfigArg;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Where to listen, in place of the configuration's `listen`
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+    let mut config = args.config.load()?;
+    config.listen = args.listen.unwrap_or(config.listen);
+    let (listen, providers) = (config.listen, describe_providers(&config));
+    let gateway = Gateway::bind(Client::new(config)).with_context(|| format!("cannot listen on {listen}"))?;
+    writeln!(io::stderr(), "Interlingua is listening on http://{}\n{providers}", gateway.address()?)?;
+    Ok(gateway.serve(async { _ = tokio::signal::ctrl_c().await }).await?)
+}
+
+fn describe_providers(config: &Config) -> String {
+    let describe = |provider: &std::sync::Arc<interlingua::config::Provider>| match &provider.missing_key {
+        Some(variable) => format!("  {}: no key; set {variable} to use it", provider.name),
+        None => format!("  {}: ready", provider.name),
+    };
+    config.providers.values().map(describe).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,72 @@
+//! The paths that the gateway serves. Any other is 404, since it would not be metered.
+
+use http::request::Parts;
+use http::{Method, Uri};
+use interlingua::Protocol;
+use percent_encoding::percent_decode_str;
+
+pub(crate) enum Endpoint {
+    Generate(Generate),
+    /// Codex tries a WebSocket first, and falls back at once when it is told to.
+    WebSocket,
+    WrongMethod,
+    Unknown,
+}
+
+#[derive(Default)]
+pub(crate) struct Generate {
+    /// The model and whether to stream, where the path says so rather than the body.
+    pub in_path: Option<(String, bool)>,
+    pub json_array: bool,
+}
+
+impl Endpoint {
+    /// The endpoint, and the protocol in which it answers.
+    pub fn of(head: &Parts) -> (Protocol, Self) {
+        let path = head.uri.path().trim_end_matches('/');
+        let versioned = path.strip_prefix("/v1/").or(path.strip_prefix("/v1beta/")).unwrap_or_default();
+        let (protocol, generate) = match versioned {
+            "chat/completions" => (Protocol::Chat, Generate::default()),
+            "responses" if head.headers.contains_key("upgrade") => {
+                return (Protocol::Responses, Self::WebSocket);
+            }
+            "responses" => (Protocol::Responses, Generate::default()),
+            "messages" => (Protocol::Messages, Generate::default()),
+            "interactions" => (Protocol::Interactions, Generate::default()),
+            _ => match versioned.strip_prefix("models/").and_then(model_and_action) {
+                Some((model, action @ ("generateContent" | "streamGenerateContent"))) => {
+                    let streams = action.starts_with("stream");
+                    let json_array = streams && query(&head.uri, "alt") != Some("sse");
+                    (Protocol::GenerateContent, Generate { in_path: Some((model, streams)), json_array })
+                }
+                _ => return (speaker(head), Self::Unknown),
+            },
+        };
+        (protocol, if head.method == Method::POST { Self::Generate(generate) } else { Self::WrongMethod })
+    }
+}
+
+/// Splits `MODEL:ACTION`. A model may hold slashes and colons of its own.
+fn model_and_action(segment: &str) -> Option<(String, &str)> {
+    let (model, action) = segment.rsplit_once(':').or(segment.rsplit_once("%3A"))?;
+    Some((percent_decode_str(model).decode_utf8_lossy().into_owned(), action))
+}
+
+pub(crate) fn query<'a>(uri: &'a Uri, name: &str) -> Option<&'a str> {
+    uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+}
+
+/// Whose SDK is calling, for a path that does not say.
+fn speaker(head: &Parts) -> Protocol {
+    let has = |name| head.headers.contains_key(name);
+    if has("anthropic-version") || has("x-api-key") {
+        Protocol::Messages
+    } else if has("x-goog-api-key")
+        || head.uri.path().starts_with("/v1beta")
+        || query(&head.uri, "key").is_some()
+    {
+        Protocol::GenerateContent
+    } else {
+        Protocol::Chat
+    }
+}

@@ -1,0 +1,78 @@
+//! The five endpoints that create a reply.
+
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Response};
+use hyper::body::Incoming;
+use interlingua::{Answer, Body, Call, Client, ErrorClass, Failure, LossPolicy, Protocol, Summary};
+
+use crate::body;
+use crate::endpoint::Generate;
+use crate::reply::{self, Payload};
+
+/// The header lists this many different codes. The rest are under `/interlingua/requests/{id}`.
+const MAX_NOTE_CODES: usize = 24;
+const MAX_TASK_LENGTH: usize = 256;
+
+pub(crate) async fn respond(
+    client: &Client,
+    protocol: Protocol,
+    how: Generate,
+    head: Parts,
+    body: Incoming,
+) -> Result<Response<Payload>, Failure> {
+    let Answer { summary, body } = client.send(call(client, protocol, how, head, body).await?).await;
+    let mut response = match body {
+        Ok(Body::Whole(bytes)) => reply::json(200, bytes),
+        Ok(Body::Stream(stream)) => reply::stream(protocol, stream),
+        Err(failure) => reply::failure(protocol, &failure),
+    };
+    describe(&summary, response.headers_mut());
+    Ok(response)
+}
+
+pub(crate) async fn call(
+    client: &Client,
+    protocol: Protocol,
+    how: Generate,
+    head: Parts,
+    body: Incoming,
+) -> Result<Call, Failure> {
+    let mut call = Call::decode(protocol, body::read(&head.headers, body, client.config().max_body).await?)?;
+    if let Some((model, streams)) = how.in_path {
+        (call.request.model, call.request.stream) = (model, Some(streams));
+    }
+    let header = |name| head.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let invalid = |message: &str| Failure::new(ErrorClass::InvalidRequest, message);
+    call.task = header("x-interlingua-task").map(String::from);
+    if call.task.as_ref().is_some_and(|task| task.len() > MAX_TASK_LENGTH) {
+        return Err(invalid("x-interlingua-task is longer than 256 bytes; use a short id"));
+    }
+    call.loss = match header("x-interlingua-loss").map(|policy| policy.to_ascii_lowercase()).as_deref() {
+        None => None,
+        Some("strict") => Some(LossPolicy::Strict),
+        Some("report") => Some(LossPolicy::Report),
+        Some(_) => return Err(invalid("x-interlingua-loss must be `strict` or `report`")),
+    };
+    Ok(Call { headers: head.headers, json_array: how.json_array, ..call })
+}
+
+fn describe(summary: &Summary, headers: &mut HeaderMap) {
+    let mut codes: Vec<&str> = Vec::new();
+    for note in &summary.notes {
+        if codes.len() < MAX_NOTE_CODES && !codes.contains(&&*note.code) {
+            codes.push(&note.code);
+        }
+    }
+    let mut set = |name: &'static str, value: &str| {
+        // A model's name is the client's text, and may be unfit for a header.
+        if let Some(value) = HeaderValue::try_from(value).ok().filter(|value| !value.is_empty()) {
+            headers.insert(name, value);
+        }
+    };
+    // The SDKs show the second and third in their errors.
+    for name in ["x-interlingua-request-id", "x-request-id", "request-id"] {
+        set(name, &summary.request_id);
+    }
+    set("x-interlingua-target", summary.target.as_deref().unwrap_or_default());
+    set("x-interlingua-notes", &codes.join(","));
+}

@@ -1,0 +1,11 @@
+//! The HTTP gateway of Interlingua: the vendors' own paths in front of an [`interlingua::Client`].
+
+mod body;
+mod endpoint;
+mod generate;
+mod guard;
+mod reply;
+mod serve;
+mod service;
+
+pub use serve::Gateway;
