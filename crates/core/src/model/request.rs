@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, CacheMark, Extras, HostedKind, Kept, Located, Native, Schema, Tool};
+use super::{Block, CacheMark, Extras, HostedKind, Issuer, Kept, Located, Native, Schema, Tool};
 use crate::Protocol;
 use crate::json::{At, Document, Fields, Invalid, Json, Node, Text, Writer};
 use crate::notes::Notes;
@@ -48,6 +48,12 @@ impl Request {
     /// Every block in prompt order, with those inside tool results.
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.all_turns().flat_map(|turn| &turn.blocks).flat_map(Block::with_nested)
+    }
+
+    /// Who issued the newest reasoning state whose issuer is known, once the state has been restored.
+    pub fn issuer(&self) -> Option<&Issuer> {
+        let mut newest_first = self.turns.iter().rev().flat_map(|turn| turn.blocks.iter().rev());
+        newest_first.find_map(|block| block.as_reasoning()?.state.as_ref()?.issuer.as_ref())
     }
 }
 
