@@ -158,7 +158,7 @@ pub(super) fn encode(request: &Request, target: &Capabilities, out: &mut Writer,
         out.field("model", &request.model);
         out.optional("stream", request.stream);
         request.settings.write(PROTOCOL, out, |settings, out| {
-            encode_settings(settings, is_own, out, notes);
+            encode_settings(settings, is_own, target, out, notes);
             choice::encode(request, out, notes);
         });
         if let Some(tools) = &request.tools {
@@ -173,11 +173,13 @@ pub(super) fn encode(request: &Request, target: &Capabilities, out: &mut Writer,
     });
 }
 
-fn encode_settings(settings: &Settings, is_own: bool, out: &mut Writer, notes: &mut Notes) {
+fn encode_settings(settings: &Settings, is_own: bool, target: &Capabilities, out: &mut Writer, notes: &mut Notes) {
     // The vendor stores by default, which a client of another protocol has not agreed to.
     let store = settings.store.as_ref().map(|store| store.value).or((!is_own).then_some(false));
     out.optional("store", store);
-    encode_include(settings, store == Some(false), out);
+    // A model that does not reason refuses to be asked for encrypted content.
+    let reasons = target.reasoning.efforts.as_ref().is_none_or(|levels| !levels.is_empty());
+    encode_include(settings, reasons && store == Some(false), out);
     out.optional("previous_response_id", settings.previous.as_ref());
     out.optional("max_output_tokens", settings.max_output_tokens.as_ref());
     settings.write_sampling(SAMPLING, out, notes);
@@ -213,8 +215,8 @@ fn encode_settings(settings: &Settings, is_own: bool, out: &mut Writer, notes: &
 }
 
 /// Reasoning that the vendor does not store can come back only as encrypted content.
-fn encode_include(settings: &Settings, is_stateless: bool, out: &mut Writer) {
-    if !is_stateless {
+fn encode_include(settings: &Settings, needs_encrypted: bool, out: &mut Writer) {
+    if !needs_encrypted {
         return settings.extras.write("include", out);
     }
     let asked = settings.extras.get("include", "include").and_then(|extra| extra.value.document().ok());
