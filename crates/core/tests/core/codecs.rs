@@ -139,6 +139,8 @@ fn meaning(request: &Request) -> String {
         for block in turn.blocks.iter().flat_map(|block| block.with_nested()) {
             let said = match &block.content {
                 Content::Text { text, .. } if text.is_empty() => continue,
+                // Nothing but an item id, which means something only to a vendor that stored the item.
+                Content::Reasoning(reasoning) if *reasoning == Default::default() => continue,
                 Content::Result(result) => format!("result {} {}", result.call_id, result.is_error),
                 content => format!("{content:?}"),
             };

@@ -7,3 +7,4 @@ mod generate_content;
 mod interactions;
 mod recordings;
 mod registry;
+mod responses;

@@ -162,7 +162,8 @@ fn p06_items_that_the_vendor_would_refuse_are_not_replayed() {
 fn p06_echoed_items_mean_the_same_and_go_upstream_without_minted_ids() {
     let first = reply(&json!({"output": every_kind_of_item()}));
     let output = written(&first)["output"].take();
-    let ids = output.as_array().unwrap().iter().map(|item| item["id"].as_str().unwrap().split('_').next().unwrap());
+    let ids =
+        output.as_array().unwrap().iter().map(|item| item["id"].as_str().unwrap().split('_').next().unwrap());
     assert_eq!(ids.collect::<Vec<_>>(), ["rs", "ws", "msg", "fc", "ctc", "tsc", "ig"]);
 
     let next = request(RESPONSES, &json!({"input": output.as_array().unwrap()[..6]}));
@@ -180,14 +181,16 @@ fn p06_p19_a_translated_request_is_stateless_and_not_strict() {
     assert_eq!((&body["store"], &body["tools"][0]["strict"]), (&json!(false), &json!(false)));
     assert_eq!(body["include"], json!(["reasoning.encrypted_content"]));
     let reasoning = json!({"type": "reasoning", "summary": [], "encrypted_content": "E"});
-    let remark = json!({"type": "message", "role": "assistant", "phase": "commentary", "content": "Looking."});
+    let remark =
+        json!({"type": "message", "role": "assistant", "phase": "commentary", "content": "Looking."});
     assert_eq!(body["input"], json!([reasoning, remark, call("c", "{}")]));
     assert_eq!(notes, ["reasoning_dropped"]);
 }
 
 #[test]
 fn p10_no_arguments_are_an_empty_object_and_broken_ones_are_incomplete() {
-    let output = written(&reply(&json!({"output": [call("c1", ""), call("c2", "{\"a\":")]})))["output"].take();
+    let output =
+        written(&reply(&json!({"output": [call("c1", ""), call("c2", "{\"a\":")]})))["output"].take();
     assert_eq!((&output[0]["arguments"], &output[0]["status"]), (&json!("{}"), &json!("completed")));
     assert_eq!((&output[1]["arguments"], &output[1]["status"]), (&json!("{\"a\":"), &json!("incomplete")));
 }
@@ -196,7 +199,10 @@ fn p10_no_arguments_are_an_empty_object_and_broken_ones_are_incomplete() {
 fn p23_unknown_items_and_events_are_kept_or_reported() {
     let hologram = json!({"type": "hologram", "id": "h_1"});
     let mut inlet = Inlet::new(RESPONSES);
-    inlet.feed(sse(&[json!({"type": "response.hologram.delta"}), completed(&[hologram.clone(), message("Hi")])]));
+    inlet.feed(sse(&[
+        json!({"type": "response.hologram.delta"}),
+        completed(&[hologram.clone(), message("Hi")]),
+    ]));
     while inlet.next_frame().unwrap().is_some() {}
     inlet.finish().unwrap();
     assert_eq!(inlet.unread().0, ["response.hologram.delta"]);
@@ -215,7 +221,15 @@ fn p24_interleaved_calls_stay_apart_by_index_or_by_id() {
             json!({"type": "response.function_call_arguments.delta", naming: name, "delta": text})
         };
         let added = |index| item_event("added", index, &call(&format!("c{index}"), "{}"));
-        let events = [added(0), added(1), delta(0, "{\"a\""), delta(1, "{\"b\""), delta(0, ":1}"), delta(1, ":2}"), completed(&[])];
+        let events = [
+            added(0),
+            added(1),
+            delta(0, "{\"a\""),
+            delta(1, "{\"b\""),
+            delta(0, ":1}"),
+            delta(1, ":2}"),
+            completed(&[]),
+        ];
         let whole = reply(&json!({"output": [call("c0", "{\"a\":1}"), call("c1", "{\"b\":2}")]}));
         assert_eq!(streamed(&events).unwrap().blocks, whole.blocks);
     }
@@ -225,13 +239,17 @@ fn p24_interleaved_calls_stay_apart_by_index_or_by_id() {
 fn a_server_may_send_only_finished_items_or_only_the_final_response() {
     let items = every_kind_of_item();
     let whole = gist(&reply(&json!({"output": items})));
-    let done: Vec<_> = items.iter().enumerate().map(|(index, item)| item_event("done", index, item)).collect();
+    let done: Vec<_> =
+        items.iter().enumerate().map(|(index, item)| item_event("done", index, item)).collect();
     for (sent, listed) in [(7, 0), (0, 7), (7, 7), (3, 7)] {
         let events = [&done[..sent], &[completed(&items[..listed])]].concat();
         assert_eq!(gist(&streamed(&events).unwrap()), whole);
     }
     let start = json!({"type": "response.output_text.delta", "delta": "He"});
-    assert_eq!(streamed(&[start, completed(&[message("Hello")])]).unwrap().blocks, [Content::text("Hello").into()]);
+    assert_eq!(
+        streamed(&[start, completed(&[message("Hello")])]).unwrap().blocks,
+        [Content::text("Hello").into()]
+    );
 }
 
 #[test]
@@ -259,7 +277,8 @@ fn p25_each_item_is_opened_filled_and_closed_once() {
 fn p27_a_stream_without_its_final_response_has_failed() {
     let cut = streamed(&[item_event("done", 0, &message("Hi"))]);
     assert_eq!(cut.unwrap_err().class, ErrorClass::InterruptedStream);
-    let failed = json!({"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Oh"}}});
+    let failed =
+        json!({"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Oh"}}});
     assert_eq!(streamed(&[failed]).unwrap_err().message, "Oh");
 }
 
@@ -293,7 +312,8 @@ fn p27_p28_p33_keep_alives_and_failures_fit_between_relayed_frames() {
 #[test]
 fn p29_endings_come_from_the_whole_turn_and_only_a_stop_looks_like_one() {
     let ending = |status: &str, reason: Option<&str>| {
-        let body = json!({"status": status, "incomplete_details": {"reason": reason}, "output": [call("c", "{}")]});
+        let body =
+            json!({"status": status, "incomplete_details": {"reason": reason}, "output": [call("c", "{}")]});
         reply(&body).ending.reason
     };
     assert_eq!(ending("completed", None), Reason::ToolUse);
@@ -323,7 +343,8 @@ fn p41_p42_usage_is_split_into_buckets_and_counted_once() {
     assert_eq!([usage.input, usage.cache_read, usage.output, usage.reasoning], [50, 800, 20, 300]);
     assert_eq!([usage.cache_write(Lifetime::TwelveHours), usage.web_searches], [50, 1]);
     assert_eq!(written(&reply(&body))["usage"], counts);
-    let events = [item_event("done", 0, &search("search")), json!({"type": "response.completed", "response": body})];
+    let events =
+        [item_event("done", 0, &search("search")), json!({"type": "response.completed", "response": body})];
     assert_eq!(streamed(&events).unwrap().usage, Some(usage));
 
     body["usage"]["output_tokens"] = 20.into();

@@ -16,7 +16,7 @@ const KNOWN: &[&str] = &[
     "store", "temperature", "text", "tool_choice", "tools", "top_logprobs", "top_p", "truncation", "user",
 ];
 
-const ITEM_BOOKKEEPING: &[&str] = &["id", "status", "role", "phase", "caller", "created_by"];
+const ITEM_BOOKKEEPING: &[&str] = &["id", "status", "role", "phase", "created_by"];
 
 pub(super) fn decode(body: Node<'_>) -> Result<Reply, Failure> {
     check(body)?;

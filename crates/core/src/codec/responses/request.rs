@@ -173,7 +173,13 @@ pub(super) fn encode(request: &Request, target: &Capabilities, out: &mut Writer,
     });
 }
 
-fn encode_settings(settings: &Settings, is_own: bool, target: &Capabilities, out: &mut Writer, notes: &mut Notes) {
+fn encode_settings(
+    settings: &Settings,
+    is_own: bool,
+    target: &Capabilities,
+    out: &mut Writer,
+    notes: &mut Notes,
+) {
     // The vendor stores by default, which a client of another protocol has not agreed to.
     let store = settings.store.as_ref().map(|store| store.value).or((!is_own).then_some(false));
     out.optional("store", store);
