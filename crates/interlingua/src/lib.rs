@@ -7,6 +7,7 @@ mod client;
 pub mod config;
 mod exchange;
 pub mod routing;
+pub mod store;
 pub mod transport;
 
 pub use client::{Answer, Body, Call, Client, Summary};
