@@ -8,6 +8,7 @@ mod generate_content;
 mod interactions;
 mod messages;
 mod openai_error;
+mod openai_tier;
 mod responses;
 
 use std::sync::Arc;

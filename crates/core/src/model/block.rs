@@ -241,6 +241,13 @@ pub struct CacheMark {
     pub at: At,
 }
 
+impl CacheMark {
+    /// Reads a mark, whose lifetime every protocol that has one calls `ttl`.
+    pub fn decode(node: Node<'_>) -> Result<Self, Invalid> {
+        Ok(Self { lifetime: node.fields()?.read("ttl", Lifetime::decode)?.flatten(), at: node.at() })
+    }
+}
+
 /// How long a cached prefix lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Lifetime {

@@ -1,7 +1,7 @@
 //! Cache marks: OpenAI's `prompt_cache_breakpoint`, and the `cache_control` of servers in front of Claude.
 
 use super::SPELLING;
-use crate::json::{Fields, Invalid, Node, Writer};
+use crate::json::{Fields, Invalid, Writer};
 use crate::model::{CacheMark, Extras, Lifetime, Weight};
 use crate::notes::Notes;
 
@@ -10,10 +10,7 @@ const BREAKPOINT: &str = "prompt_cache_breakpoint";
 
 pub(super) fn decode(fields: &mut Fields<'_>, extras: &mut Extras) -> Result<Option<CacheMark>, Invalid> {
     let control = fields.take(CONTROL).inspect(|node| extras.add(SPELLING, *node, Weight::Bookkeeping));
-    let read = |node: Node<'_>| {
-        Ok(CacheMark { lifetime: node.fields()?.read("ttl", Lifetime::decode)?.flatten(), at: node.at() })
-    };
-    fields.take(BREAKPOINT).or(control).map(read).transpose()
+    fields.take(BREAKPOINT).or(control).map(CacheMark::decode).transpose()
 }
 
 fn is_control(mark: &CacheMark, extras: &Extras) -> bool {

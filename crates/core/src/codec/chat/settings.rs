@@ -1,6 +1,7 @@
 //! Everything in a request but the model, the messages and the tools.
 
 use super::{Dialect, PROTOCOL, SPELLING, cache, tool};
+use crate::codec::openai_tier::tier_name;
 use crate::json::{Fields, Invalid, Json, Node, Text, Writer};
 use crate::model::{
     Effort, Extras, Located, OutputFormat, OutputSchema, Request, Sampling, Schema, Settings, Thinking, Tier,
@@ -47,15 +48,6 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("response_format", r#"{"type":"text"}"#),
     ("service_tier", r#""auto""#),
 ];
-
-pub(super) fn tier_name(tier: Tier) -> Option<&'static str> {
-    match tier {
-        Tier::Flex => Some("flex"),
-        Tier::Standard => Some("default"),
-        Tier::Priority => Some("priority"),
-        Tier::Other => None,
-    }
-}
 
 pub(super) fn decode(mut fields: Fields<'_>) -> Result<Settings, Invalid> {
     let body = fields.node();

@@ -1,6 +1,6 @@
 //! Token counts, which every lookalike server reports a little differently.
 
-use super::settings::tier_name;
+use crate::codec::openai_tier::tier_name;
 use crate::json::{Node, Writer};
 use crate::model::{Lifetime, Tier, Usage};
 

@@ -26,7 +26,7 @@ fn decode(node: Node<'_>) -> Result<Block, Invalid> {
     if let Content::Native(_) = content {
         return Ok(Block::new(content, node.at()));
     }
-    let cache = fields.read("cache_control", decode_cache)?;
+    let cache = fields.read("cache_control", CacheMark::decode)?;
     Ok(Block {
         content,
         cache,
@@ -113,10 +113,6 @@ pub(super) fn decode_citation(node: Node<'_>) -> Result<Citation, Invalid> {
         span: None,
         native: (!is_ours).then(|| (PROTOCOL, node.json())),
     })
-}
-
-pub(super) fn decode_cache(node: Node<'_>) -> Result<CacheMark, Invalid> {
-    Ok(CacheMark { lifetime: node.fields()?.read("ttl", Lifetime::decode)?.flatten(), at: node.at() })
 }
 
 pub(super) fn encode_cache(mark: Option<&CacheMark>, out: &mut Writer) {

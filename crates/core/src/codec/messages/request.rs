@@ -3,8 +3,8 @@
 use super::{PROTOCOL, block, tool};
 use crate::json::{Fields, Invalid, Node, Writer};
 use crate::model::{
-    Effort, Extras, Kept, Located, OutputFormat, OutputSchema, Request, Role, Sampling, Schema, Settings,
-    Thinking, Tier, Tool, Turn, Weight,
+    CacheMark, Effort, Extras, Kept, Located, OutputFormat, OutputSchema, Request, Role, Sampling, Schema,
+    Settings, Thinking, Tier, Tool, Turn, Weight,
 };
 use crate::notes::Notes;
 
@@ -53,7 +53,7 @@ fn decode_settings(mut fields: Fields<'_>, tools: &[Tool]) -> Result<Settings, I
     let mut settings = Settings {
         max_output_tokens: Located::take(&mut fields, "max_tokens", Node::u64)?,
         stop: Located::take(&mut fields, "stop_sequences", |list| list.list(Node::text))?,
-        cache: fields.read("cache_control", block::decode_cache)?,
+        cache: fields.read("cache_control", CacheMark::decode)?,
         tier: Located::take_known(&mut fields, "service_tier", Tier::parse),
         // The beta's name for `output_config.format`.
         format: Located::take(&mut fields, "output_format", decode_format)?,

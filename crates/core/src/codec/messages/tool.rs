@@ -1,11 +1,11 @@
 //! Tool definitions and tool choice.
 
 use super::PROTOCOL;
-use super::block::{decode_cache, encode_cache};
+use super::block::encode_cache;
 use crate::json::{Invalid, Node, Writer};
 use crate::model::{
-    Extras, Function, Hosted, HostedKind, Input, Located, Location, Native, Schema, Settings, Tool,
-    ToolChoice, ToolKind, Weight,
+    CacheMark, Extras, Function, Hosted, HostedKind, Input, Located, Location, Native, Schema, Settings,
+    Tool, ToolChoice, ToolKind, Weight,
 };
 use crate::notes::Notes;
 
@@ -29,7 +29,7 @@ fn hosted_names(wanted: HostedKind) -> (&'static str, &'static str) {
 
 pub(super) fn decode(node: Node<'_>) -> Result<Tool, Invalid> {
     let mut fields = node.fields()?;
-    let cache = fields.read("cache_control", decode_cache)?;
+    let cache = fields.read("cache_control", CacheMark::decode)?;
     let kind = match fields.text("type")?.filter(|tag| tag != "custom") {
         None => ToolKind::Function(Function {
             name: fields.require("name")?.text()?,

@@ -224,7 +224,7 @@ impl<'a> Items<'a> {
         out.field("call_id", &result.call_id);
         if result.is_error {
             self.notes.dropped(
-                "error_flag_dropped",
+                "result_error_dropped",
                 block.at,
                 "the target's tool results have no error flag",
             );

@@ -1,11 +1,12 @@
 //! Writes a response object and its items, for an unstreamed reply or a stream's events.
 
 use super::{PROTOCOL, id, item, part};
+use crate::codec::openai_tier::tier_name;
 use crate::codec::{ReplyContext, note_unsaid};
 use crate::json::{Json, Node, Text, Writer};
 use crate::model::{
-    Arguments, CallKind, Content, Head, Lifetime, Media, MediaKind, MediaSource, Reason, Reply, Tier,
-    ToolCall, Usage,
+    Arguments, CallKind, Content, Head, Lifetime, Media, MediaKind, MediaSource, Reason, Reply, ToolCall,
+    Usage,
 };
 use crate::notes::{NoteKind, Notes};
 
@@ -132,12 +133,7 @@ impl Shell {
 }
 
 fn encode_usage(usage: &Usage, out: &mut Writer) {
-    match usage.tier {
-        Some(Tier::Flex) => out.tag("service_tier", "flex"),
-        Some(Tier::Standard) => out.tag("service_tier", "default"),
-        Some(Tier::Priority) => out.tag("service_tier", "priority"),
-        Some(Tier::Other) | None => {}
-    }
+    out.optional("service_tier", usage.tier.and_then(tier_name));
     out.member("usage").object(|out| {
         out.field("input_tokens", usage.total_input());
         out.member("input_tokens_details").object(|out| {

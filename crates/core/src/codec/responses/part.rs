@@ -33,9 +33,7 @@ fn decode(node: Node<'_>) -> Result<Block, Invalid> {
         block.extras.add(NATIVE_PART, tag, Weight::Bookkeeping);
         return Ok(block);
     };
-    let cache = fields.read("prompt_cache_breakpoint", |mark| {
-        Ok(CacheMark { lifetime: mark.fields()?.read("ttl", Lifetime::decode)?.flatten(), at: mark.at() })
-    })?;
+    let cache = fields.read("prompt_cache_breakpoint", CacheMark::decode)?;
     let extras = Extras::of(fields, &[("logprobs", Weight::Bookkeeping), ("parsed", Weight::Bookkeeping)]);
     Ok(Block { content, cache, extras, at: node.at() })
 }

@@ -1,6 +1,7 @@
 //! Requests.
 
 use super::{PROTOCOL, choice, input_in, input_out, tool};
+use crate::codec::openai_tier::tier_name;
 use crate::json::{Fields, Invalid, Node, Text, Writer};
 use crate::model::{
     Block, CacheMark, Effort, Kept, Lifetime, Located, OutputFormat, OutputSchema, Request, Role, Sampling,
@@ -33,8 +34,8 @@ const ENCRYPTED: &str = "reasoning.encrypted_content";
 const LOGPROBS: &str = "message.output_text.logprobs";
 const CACHE: &str = "prompt_cache_options";
 
-/// The longest user identifier or cache key that the vendor takes.
-const MOST_IN_KEY: usize = 64;
+/// The longest user identifier that the vendor takes.
+const MOST_IN_USER: usize = 64;
 
 pub(super) fn decode(body: Node<'_>) -> Result<Request, Invalid> {
     let mut fields = body.fields()?;
@@ -199,14 +200,13 @@ fn encode_settings(
             settings.extras.write(CACHE, out);
         });
     }
-    out.optional("prompt_cache_key", settings.cache_key.as_ref().map(|key| shortened(key, notes)));
+    out.optional("prompt_cache_key", settings.cache_key.as_ref());
     out.optional("safety_identifier", settings.user.as_ref().map(|user| shortened(user, notes)));
-    match settings.tier.as_ref().map(|tier| (tier.value, tier.at)) {
-        Some((Tier::Flex, _)) => out.tag("service_tier", "flex"),
-        Some((Tier::Standard, _)) => out.tag("service_tier", "default"),
-        Some((Tier::Priority, _)) => out.tag("service_tier", "priority"),
-        Some((Tier::Other, at)) => notes.dropped("tier_dropped", at, "the target has no such service tier"),
-        None => {}
+    if let Some(tier) = &settings.tier {
+        match tier_name(tier.value) {
+            Some(name) => out.tag("service_tier", name),
+            None => notes.dropped("tier_dropped", tier.at, "the target has no such service tier"),
+        }
     }
     if let Some(stop) = settings.stop.as_ref().filter(|stop| !stop.value.is_empty()) {
         notes.blocked("stop_unsupported", stop.at, "the target has no stop sequences");
@@ -237,7 +237,7 @@ fn encode_include(settings: &Settings, needs_encrypted: bool, out: &mut Writer) 
 
 fn shortened(key: &Located<Text>, notes: &mut Notes) -> Text {
     let plain = key.value.to_str();
-    if plain.chars().count() <= MOST_IN_KEY {
+    if plain.chars().count() <= MOST_IN_USER {
         return key.value.clone();
     }
     notes.changed("identifier_shortened", key.at, "the target takes 64 characters, so it was sent a digest");

@@ -291,6 +291,6 @@ fn encode_hosted(hosted: &Hosted, out: &mut Writer, notes: &mut Notes) {
         notes.blocked("blocked_domains_unsupported", domains.at, message);
     }
     if let Some(uses) = &hosted.max_uses {
-        notes.dropped("max_uses_dropped", uses.at, "the target has no limit on the uses of one tool");
+        notes.dropped("hosted_option_dropped", uses.at, "the target has no limit on the uses of one tool");
     }
 }
