@@ -5,22 +5,33 @@
 
 mod alias;
 mod arguments;
+mod caching;
 mod call_ids;
 mod delivery;
 mod edit;
+mod effort;
 mod empty;
 mod foreign;
 mod guarantee;
+mod headers;
 mod history;
+mod hosted;
+mod limits;
 mod lowering;
+mod media;
 mod names;
+mod prefill;
 mod reasoning;
 mod results;
 mod roles;
+mod sampling;
+mod stop;
+mod tool_choice;
 mod undo;
 
 pub use call_ids::MintCallIds;
 pub use guarantee::{Guarantees, Violation};
+pub use headers::headers;
 pub use undo::Undo;
 
 use crate::Protocol;
@@ -81,7 +92,17 @@ const PASSES: &[Pass] = &[
     roles::place,
     arguments::run,
     // The conversation now has the target's shape. Parameters, schemas and media follow.
+    limits::output,
+    effort::run,
+    sampling::run,
+    stop::run,
+    hosted::run,
+    tool_choice::run,
+    prefill::run,
+    media::run,
+    caching::run,
     names::run,
+    limits::candidates,
     delivery::run,
 ];
 

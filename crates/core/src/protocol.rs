@@ -55,6 +55,11 @@ impl Protocol {
         matches!(self, Self::GenerateContent | Self::Interactions).then_some(32_768)
     }
 
+    /// Whether a final assistant turn is the start of the answer, rather than an earlier answer.
+    pub(crate) fn has_prefill(self) -> bool {
+        !matches!(self, Self::Chat | Self::Responses)
+    }
+
     /// Whether a stream reports usage only when asked.
     pub(crate) fn usage_is_optional(self) -> bool {
         self == Self::Chat

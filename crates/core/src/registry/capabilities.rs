@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Beta, CacheRules, MediaRules, ReasoningRules, SamplingRules, StateRules, ToolRules};
+use super::{Beta, CacheRules, MediaRules, ReasoningRules, SamplingRules, StateRules, ToolRules, When};
 use crate::model::MediaKind;
 
 /// The facts that adaptation and the encoders go by.
@@ -48,11 +48,17 @@ pub struct Capabilities {
     pub min_output_tokens: u64,
     /// Every request needs an output limit. This is the one for a model whose maximum is unknown.
     pub required_output_tokens: Option<u64>,
+    /// Older names of the output limit that the model refuses.
+    pub refused_limit_fields: Vec<String>,
     pub max_stop_sequences: Option<usize>,
+    /// A stop sequence cannot be white space alone.
+    pub refuses_blank_stops: bool,
     /// The model gives one answer to a request.
     pub refuses_candidates: bool,
-    /// The conversation cannot end with an assistant turn for the model to carry on.
-    pub refuses_prefill: bool,
+    /// When the conversation can end with an assistant turn.
+    pub prefill: When,
+    /// The longest identifier of an end user.
+    pub max_user_length: Option<usize>,
     pub sampling: SamplingRules,
     pub reasoning: ReasoningRules,
     pub state: StateRules,

@@ -133,6 +133,8 @@ pub struct CacheRules {
     pub longest_first: bool,
     /// Nothing is cached without a marker.
     pub needs_markers: bool,
+    /// A marker without a lifetime is not understood.
+    pub needs_lifetime: bool,
     /// The longest cache key. With 0 the target takes none.
     pub max_key_length: Option<usize>,
 }
@@ -147,6 +149,8 @@ pub struct MediaRules {
     pub document: MediaRule,
     /// A document can be given as plain text.
     pub text_documents: bool,
+    /// The schemes of addresses that the target reads, besides HTTP and HTTPS.
+    pub url_schemes: Vec<String>,
     /// The server holds no files that were uploaded to the protocol's vendor.
     pub refuses_files: bool,
 }

@@ -5,6 +5,7 @@ mod chat;
 mod codecs;
 mod generate_content;
 mod interactions;
+mod parameters;
 mod recordings;
 mod registry;
 mod responses;

@@ -72,7 +72,7 @@ fn aliases_and_unknown_models_share_what_was_resolved() {
 #[test]
 fn an_unknown_model_is_trusted_on_its_own_protocol_and_assumed_current_otherwise() {
     let facts = Registry::builtin().capabilities("claude-next", Messages, None);
-    assert!(!facts.when(false).refuses_prefill && facts.when(true).refuses_prefill);
+    assert_eq!([facts.when(false).prefill, facts.when(true).prefill], [When::Always, When::Never]);
     assert_eq!(facts.when(true).context_window, None);
 }
 
