@@ -11,11 +11,16 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     let rules = &capabilities.cache;
     let asked: Vec<_> = marks(request).collect();
     let sent = fitted(&asked, rules, fit);
-    if !asked.iter().map(|mark| Some(mark.lifetime)).eq(sent.iter().map(|mark| mark.map(|mark| mark.lifetime))) {
+    if !asked
+        .iter()
+        .map(|mark| Some(mark.lifetime))
+        .eq(sent.iter().map(|mark| mark.map(|mark| mark.lifetime)))
+    {
         replace(request, sent.iter().copied());
     }
     let has_room = rules.max_markers.is_none_or(|most| asked.len() < most);
-    let recurs = || !request.tools().is_empty() || request.turns.iter().any(|turn| turn.role == Role::Assistant);
+    let recurs =
+        || !request.tools().is_empty() || request.turns.iter().any(|turn| turn.role == Role::Assistant);
     if fit.translates && rules.needs_markers && request.settings.cache.is_none() && has_room && recurs() {
         // It comes last and has the shortest life, so it cannot upset the order of the client's markers.
         request.settings.edit().cache = Some(CacheMark::default());
@@ -27,7 +32,10 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
         request.settings.edit().cache_key = None;
     }
     let is_long = |id: &Option<Located<Text>>, most: Option<usize>| {
-        id.as_ref().zip(most).filter(|(id, most)| id.value.to_str().chars().count() > *most).map(|(_, most)| most)
+        id.as_ref()
+            .zip(most)
+            .filter(|(id, most)| id.value.to_str().chars().count() > *most)
+            .map(|(_, most)| most)
     };
     let Settings { cache_key, user, .. } = &*request.settings;
     let (key, user) = (is_long(cache_key, rules.max_key_length), is_long(user, capabilities.max_user_length));
@@ -42,7 +50,11 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
 fn shorten(id: &mut Option<Located<Text>>, most: usize, notes: &mut Notes) {
     if let Some(id) = id {
         id.value = alias::digest(id.value.to_str().as_bytes(), 0, most.min(32)).into();
-        notes.changed("identifier_shortened", id.at, format!("the target takes {most} characters; sent a digest"));
+        notes.changed(
+            "identifier_shortened",
+            id.at,
+            format!("the target takes {most} characters; sent a digest"),
+        );
     }
 }
 
@@ -56,7 +68,8 @@ fn marks(request: &Request) -> impl Iterator<Item = CacheMark> {
 
 /// Replaces each of [`marks`] in turn.
 fn replace(request: &mut Request, mut sent: impl Iterator<Item = Option<CacheMark>>) {
-    if let Some(tools) = request.tools.as_mut().filter(|tools| tools.iter().any(|tool| tool.cache.is_some())) {
+    if let Some(tools) = request.tools.as_mut().filter(|tools| tools.iter().any(|tool| tool.cache.is_some()))
+    {
         for tool in tools.edit().iter_mut().filter(|tool| tool.cache.is_some()) {
             tool.cache = sent.next().flatten();
         }
@@ -98,7 +111,11 @@ fn fitted(asked: &[CacheMark], rules: &CacheRules, fit: &mut Fit<'_>) -> Vec<Opt
         }
         let is_same = lifetime == mark.lifetime.or(usual);
         if let Some(lifetime) = lifetime.filter(|_| !is_same) {
-            fit.notes.changed("cache_lifetime_changed", mark.at, format!("sent a lifetime of {}", lifetime.name()));
+            fit.notes.changed(
+                "cache_lifetime_changed",
+                mark.at,
+                format!("sent a lifetime of {}", lifetime.name()),
+            );
         }
         let is_spelled_out = rules.needs_lifetime && fit.translates;
         *sent = Some(if is_same && !is_spelled_out { *mark } else { CacheMark { lifetime, at: mark.at } });

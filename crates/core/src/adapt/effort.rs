@@ -41,7 +41,9 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
         settings.effort = sent.level.map(|level| Located::new(level, level_at.unwrap_or(at)));
         match fitted {
             Ok(_) => fit.notes.changed("effort_changed", at, format!("sent {}", sent.describe())),
-            Err((_, why)) => fit.notes.dropped("effort_dropped", at, format!("{why}; sent {}", sent.describe())),
+            Err((_, why)) => {
+                fit.notes.dropped("effort_dropped", at, format!("{why}; sent {}", sent.describe()))
+            }
         }
     }
     summaries(request, model, sent, fit);
@@ -71,7 +73,9 @@ pub(super) fn thinks(settings: &Settings, rules: &ReasoningRules) -> bool {
     match Ask::of(settings) {
         Ask { mode: Some(Thinking::Off), .. } | Ask { level: Some(Effort::None), .. } => false,
         Ask { mode: Some(_), .. } => true,
-        Ask { level, .. } => rules.on_by_default || level.is_some() && rules.controls != Controls::ModeAndLevel,
+        Ask { level, .. } => {
+            rules.on_by_default || level.is_some() && rules.controls != Controls::ModeAndLevel
+        }
     }
 }
 
@@ -123,7 +127,8 @@ impl Model<'_> {
         let off = self.has(Mode::Off).then_some(Thinking::Off);
         let mode = if asked.mode == Some(Thinking::BetweenTools) { between.or(off) } else { off.or(between) };
         if mode.is_some() {
-            let beside = |level: &Effort| *level != Effort::None && self.rules.controls == Controls::ModeAndLevel;
+            let beside =
+                |level: &Effort| *level != Effort::None && self.rules.controls == Controls::ModeAndLevel;
             let level = asked.level.filter(beside).and_then(|level| self.nearest(level));
             let highest = self.rules.off_up_to.unwrap_or(Effort::Max);
             return Ok(Ask { mode, level: level.map(|level| level.min(highest)) });
@@ -155,8 +160,9 @@ impl Model<'_> {
         let level = wanted.and_then(|level| self.nearest(level));
         let as_budget = || self.budget(budget_of(wanted?));
         // A tier switches thinking on, and so does a level in a protocol that has no mode beside it.
-        let asks_for_thinking =
-            asked.mode.is_some() || translates || asked.level.is_some_and(|level| Effort::TIERS.contains(&level));
+        let asks_for_thinking = asked.mode.is_some()
+            || translates
+            || asked.level.is_some_and(|level| Effort::TIERS.contains(&level));
         let mode = match self.rules.controls {
             Controls::Level => None,
             Controls::ModeOrLevel if level.is_some() => None,
@@ -175,7 +181,8 @@ impl Model<'_> {
     }
 
     fn has(self, mode: Mode) -> bool {
-        self.rules.controls != Controls::Level && self.rules.modes.as_ref().is_none_or(|all| all.contains(&mode))
+        self.rules.controls != Controls::Level
+            && self.rules.modes.as_ref().is_none_or(|all| all.contains(&mode))
     }
 
     fn levels(&self) -> &[Effort] {
@@ -183,7 +190,10 @@ impl Model<'_> {
     }
 
     fn can_think(self) -> bool {
-        self.rules.on_by_default || !self.levels().is_empty() || self.has(Mode::Adaptive) || self.has(Mode::Budget)
+        self.rules.on_by_default
+            || !self.levels().is_empty()
+            || self.has(Mode::Adaptive)
+            || self.has(Mode::Budget)
     }
 
     fn untiered(self, level: Effort) -> Effort {

@@ -42,7 +42,9 @@ pub fn headers<'a>(
     let extras = request.settings.extras.0.iter();
     let added: Vec<_> = extras.filter(|extra| notes.path(extra.at).is_empty()).collect();
     for (flag, beta) in betas {
-        if added.iter().any(|extra| lists(&beta.fields, extra)) || first_use(beta, request, translates).is_some() {
+        if added.iter().any(|extra| lists(&beta.fields, extra))
+            || first_use(beta, request, translates).is_some()
+        {
             flags.push(flag);
         }
     }
@@ -70,9 +72,13 @@ pub fn headers<'a>(
 fn first_use(beta: &Beta, request: &Request, translates: bool) -> Option<At> {
     // A client of the target's protocol chose its own version of a hosted tool.
     let tool = beta.hosted.filter(|_| translates).and_then(|kind| {
-        request.tools().iter().find(|tool| matches!(&tool.kind, ToolKind::Hosted(hosted) if hosted.kind == kind))
+        request
+            .tools()
+            .iter()
+            .find(|tool| matches!(&tool.kind, ToolKind::Hosted(hosted) if hosted.kind == kind))
     });
-    let is_file = |content: &Content| matches!(content, Content::Media(Media { source: MediaSource::File { .. }, .. }));
+    let is_file =
+        |content: &Content| matches!(content, Content::Media(Media { source: MediaSource::File { .. }, .. }));
     let file = || request.blocks().find(|block| is_file(&block.content)).map(|block| block.at);
     tool.map(|tool| tool.at).or_else(|| beta.files.then(file)?)
 }

@@ -11,7 +11,7 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
             && !(translates && has_functions && rules.hosted_alone.contains(&kind))
     };
     let is_missing = |tool: &Tool| match &tool.kind {
-        ToolKind::Hosted(hosted) => !has(hosted.kind),
+        ToolKind::Hosted(hosted) => !has(hosted.kind) && (translates || !rules.own_hosted),
         ToolKind::Native(native) => translates && native.weight == Weight::Hint,
         ToolKind::Function(_) => false,
     };
@@ -31,11 +31,19 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
             fit.notes.dropped("hosted_tool_dropped", tool.at, format!("the target has no {name}{beside}"));
             return false;
         };
-        fit.notes.changed("hosted_tool_changed", tool.at, format!("{name} is part of the target's {}", outer.name()));
+        fit.notes.changed(
+            "hosted_tool_changed",
+            tool.at,
+            format!("{name} is part of the target's {}", outer.name()),
+        );
         if offered.contains(&outer) {
             let domains = hosted.allowed_domains.iter().chain(&hosted.blocked_domains).map(|list| list.at);
             for at in domains.chain(hosted.max_uses.iter().map(|uses| uses.at)) {
-                fit.notes.dropped("tool_option_dropped", at, format!("the options of {} apply", outer.name()));
+                fit.notes.dropped(
+                    "tool_option_dropped",
+                    at,
+                    format!("the options of {} apply", outer.name()),
+                );
             }
             return false;
         }

@@ -10,21 +10,38 @@ pub(super) fn output(request: &mut Request, fit: &mut Fit<'_>) {
         if let Some(fallback) = capabilities.required_output_tokens {
             let tokens = capabilities.max_output_tokens.unwrap_or(fallback);
             request.settings.edit().max_output_tokens = Some(tokens.into());
-            fit.notes.changed("limit_added", At::default(), format!("the target needs a limit; sent {tokens}"));
+            fit.notes.changed(
+                "limit_added",
+                At::default(),
+                format!("the target needs a limit; sent {tokens}"),
+            );
         }
         return;
     };
-    let tokens =
-        limit.value.max(capabilities.min_output_tokens).min(capabilities.max_output_tokens.unwrap_or(u64::MAX));
+    let tokens = limit
+        .value
+        .max(capabilities.min_output_tokens)
+        .min(capabilities.max_output_tokens.unwrap_or(u64::MAX));
     if tokens != limit.value {
         request.settings.edit().max_output_tokens.iter_mut().for_each(|limit| limit.value = tokens);
-        fit.notes.changed("limit_changed", limit.at, format!("the nearest limit that the model takes is {tokens}"));
+        fit.notes.changed(
+            "limit_changed",
+            limit.at,
+            format!("the nearest limit that the model takes is {tokens}"),
+        );
     } else if let Some(members) = request.settings.source(fit.target.protocol)
-        && let Some(refused) = capabilities.refused_limit_fields.iter().find(|name| members.iter().any(|(key, _)| key == name.as_str()))
+        && let Some(refused) = capabilities
+            .refused_limit_fields
+            .iter()
+            .find(|name| members.iter().any(|(key, _)| key == name.as_str()))
     {
         // Settings that are written anew get the field's current name.
         request.settings.edit();
-        fit.notes.changed("limit_renamed", limit.at, format!("the model refuses `{refused}`; sent its successor"));
+        fit.notes.changed(
+            "limit_renamed",
+            limit.at,
+            format!("the model refuses `{refused}`; sent its successor"),
+        );
     }
 }
 

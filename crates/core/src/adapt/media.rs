@@ -20,7 +20,8 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     for (block, media) in request.blocks().filter_map(|block| Some((block, as_media(block)?))) {
         let count = &mut counts[media.kind as usize];
         if target.capabilities.media.of(media.kind).max_count == Some(*count) {
-            let message = format!("the model takes {count} {} items in a request; send fewer", media.kind.name());
+            let message =
+                format!("the model takes {count} {} items in a request; send fewer", media.kind.name());
             notes.blocked("media_too_many", block.at, message);
         }
         *count += 1;
@@ -40,7 +41,11 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
                 }
                 (Some(Remedy::AsText), Content::Media(media)) => {
                     let Some(text) = text_of(media) else {
-                        notes.blocked("media_unreadable", block.at, "the document is not base64 of UTF-8 text");
+                        notes.blocked(
+                            "media_unreadable",
+                            block.at,
+                            "the document is not base64 of UTF-8 text",
+                        );
                         return false;
                     };
                     notes.changed("document_as_text", block.at, "the document was sent as plain text");
@@ -77,12 +82,16 @@ fn remedy(media: &Media, target: Target<'_>, translates: bool) -> Option<Remedy>
     match &media.source {
         MediaSource::Text(_) => return (!rules.text_documents).then_some(Remedy::AsText),
         MediaSource::Base64(_) if is_text && !mime.is_some_and(takes) => return Some(Remedy::AsText),
-        MediaSource::File { protocol, .. } if rules.refuses_files || protocol.vendor() != target.protocol.vendor() => {
+        MediaSource::File { protocol, .. }
+            if rules.refuses_files || protocol.vendor() != target.protocol.vendor() =>
+        {
             let message = "the file is held by another vendor; send its data instead";
             return Some(Remedy::Block("held_elsewhere", message.into()));
         }
         _ if rule.types.as_ref().is_some_and(Vec::is_empty) => {
-            return unsupported(format!("the model takes no {kind} input on this endpoint; change the model"));
+            return unsupported(format!(
+                "the model takes no {kind} input on this endpoint; change the model"
+            ));
         }
         MediaSource::File { .. } => return None,
         MediaSource::Url(url) if rule.refuses_urls || translates && is_private(url, target) => {
@@ -90,7 +99,8 @@ fn remedy(media: &Media, target: Target<'_>, translates: bool) -> Option<Remedy>
         }
         MediaSource::Base64(data) if rule.max_bytes.is_some_and(|most| data.escaped().len() > most) => {
             let most = rule.max_bytes.unwrap_or_default();
-            let message = format!("the model takes {most} bytes of base64 for one {kind}; send a smaller one");
+            let message =
+                format!("the model takes {most} bytes of base64 for one {kind}; send a smaller one");
             return Some(Remedy::Block("media_too_large", message));
         }
         MediaSource::Url(_) | MediaSource::Base64(_) => {}
@@ -101,7 +111,8 @@ fn remedy(media: &Media, target: Target<'_>, translates: bool) -> Option<Remedy>
     } else if !takes(mime) {
         unsupported(format!("the model does not take `{mime}`; convert it to one of {}", types.join(", ")))
     } else {
-        (is_text && media.mime.as_ref().is_some_and(|given| given != mime)).then(|| Remedy::Retype(mime.into()))
+        (is_text && media.mime.as_ref().is_some_and(|given| given != mime))
+            .then(|| Remedy::Retype(mime.into()))
     }
 }
 
@@ -118,7 +129,8 @@ fn is_private(url: &Text, target: Target<'_>) -> bool {
     let url = url.to_str();
     let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
     scheme.is_some_and(|scheme| {
-        !matches!(scheme.as_str(), "http" | "https") && !target.capabilities.media.url_schemes.contains(&scheme)
+        !matches!(scheme.as_str(), "http" | "https")
+            && !target.capabilities.media.url_schemes.contains(&scheme)
     })
 }
 

@@ -17,7 +17,8 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     let capabilities = fit.target.capabilities;
     let is_refused = !effort::meets(capabilities.prefill, &request.settings, &capabilities.reasoning)
         || capabilities.refuses_empty && text.to_str().ends_with(char::is_whitespace);
-    let is_ignored = request.protocol.is_some_and(Protocol::has_prefill) && !fit.target.protocol.has_prefill();
+    let is_ignored =
+        request.protocol.is_some_and(Protocol::has_prefill) && !fit.target.protocol.has_prefill();
     if is_refused || is_ignored {
         let at = last.at;
         fit.notes.changed("prefill_emulated", at, "a user turn was added that asks the model to carry on");

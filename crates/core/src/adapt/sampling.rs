@@ -23,7 +23,9 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     };
     if request.settings.sampling.iter().any(|setting| refusal(setting).is_some()) {
         request.settings.edit().sampling.retain(|setting| {
-            refusal(setting).inspect(|why| fit.notes.dropped("sampling_dropped", setting.1.at, *why)).is_none()
+            refusal(setting)
+                .inspect(|why| fit.notes.dropped("sampling_dropped", setting.1.at, *why))
+                .is_none()
         });
     }
     let temperature = request.settings.sampling(Sampling::Temperature).and_then(|value| value.value.to_f64());
@@ -33,7 +35,11 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
         let sampling = &mut request.settings.edit().sampling;
         for (_, value) in sampling.iter_mut().filter(|(setting, _)| *setting == Sampling::Temperature) {
             value.value = digits.clone();
-            fit.notes.dropped("sampling_lowered", value.at, format!("the model's highest temperature is {highest}"));
+            fit.notes.dropped(
+                "sampling_lowered",
+                value.at,
+                format!("the model's highest temperature is {highest}"),
+            );
         }
     }
 }

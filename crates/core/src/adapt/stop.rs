@@ -43,7 +43,8 @@ impl Stage for Cut {
     fn event(&mut self, event: Event, out: &mut Vec<Event>, _: &mut Notes) {
         match event {
             Event::End(ending, usage) => {
-                let cut = self.found.take().map(|sequence| Ending::from(Reason::StopSequence(Some(sequence))));
+                let cut =
+                    self.found.take().map(|sequence| Ending::from(Reason::StopSequence(Some(sequence))));
                 out.push(Event::End(cut.unwrap_or(ending), usage));
             }
             Event::Close(Content::Text { mut text, mut citations }) if self.in_text => {

@@ -29,7 +29,9 @@ fn narrow(request: &mut Request, fit: &mut Fit<'_>) {
     let rules = &fit.target.capabilities.tools;
     let Some(choice) = &request.settings.tool_choice else { return };
     let (names, plain) = match (&choice.value, rules.allowed_lists) {
-        (ToolChoice::Allowed { names, required: true }, AllowedLists::None) => (&names[..], ToolChoice::Required),
+        (ToolChoice::Allowed { names, required: true }, AllowedLists::None) => {
+            (&names[..], ToolChoice::Required)
+        }
         (ToolChoice::Allowed { names, required: false }, AllowedLists::None | AllowedLists::Required) => {
             (&names[..], ToolChoice::Auto)
         }
@@ -38,7 +40,8 @@ fn narrow(request: &mut Request, fit: &mut Fit<'_>) {
         }
         _ => return,
     };
-    let is_named = |tool: &Tool, name: &Text| tool.as_function().is_some_and(|function| function.name == *name);
+    let is_named =
+        |tool: &Tool, name: &Text| tool.as_function().is_some_and(|function| function.name == *name);
     let at = choice.at;
     if !names.iter().all(|name| request.tools().iter().any(|tool| is_named(tool, name))) {
         let message = "the choice lists a tool that is not offered under that name; list only offered tools";
@@ -63,13 +66,16 @@ fn force(request: &mut Request, has_functions: bool, fit: &mut Fit<'_>) {
     };
     let can_force_tool = match &choice.value {
         ToolChoice::Hosted(kind) => rules.hosted_forced.as_ref().is_none_or(|all| all.contains(kind)),
-        _ => has_functions || !fit.translates || rules.hosted_forced.as_ref().is_none_or(|all| !all.is_empty()),
+        _ => {
+            has_functions || !fit.translates || rules.hosted_forced.as_ref().is_none_or(|all| !all.is_empty())
+        }
     };
     if can_force_tool && effort::meets(rules.forced, &request.settings, &capabilities.reasoning) {
         return;
     }
     let rule = &capabilities.tool_name;
-    let sent = |name: &Text| format!("`{}`", if rule.allows(name) { name.clone() } else { rule.name_alias(name) });
+    let sent =
+        |name: &Text| format!("`{}`", if rule.allows(name) { name.clone() } else { rule.name_alias(name) });
     let wanted = match &choice.value {
         ToolChoice::Named { name, .. } => format!("the tool {} and no other", sent(name)),
         ToolChoice::Allowed { names, .. } => {
@@ -97,7 +103,11 @@ fn ban_parallel_calls(request: &mut Request, has_functions: bool, fit: &mut Fit<
     }
     request.settings.edit().parallel_calls = None;
     if !parallel.value && has_functions {
-        fit.notes.changed("parallel_ban_emulated", parallel.at, "only the first call of a reply is passed on");
+        fit.notes.changed(
+            "parallel_ban_emulated",
+            parallel.at,
+            "only the first call of a reply is passed on",
+        );
         fit.undo.push(Box::new(FirstCall::default()));
     }
 }

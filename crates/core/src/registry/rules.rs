@@ -90,6 +90,8 @@ pub struct ToolRules {
     pub refuses_parallel_ban: bool,
     /// The tools that the vendor runs. `None` is all of them.
     pub hosted: Option<Vec<HostedKind>>,
+    /// The server has hosted tools in a form of its own, which only a client of its protocol can ask for.
+    pub own_hosted: bool,
     /// The hosted tools that cannot stand beside the client's own.
     pub hosted_alone: Vec<HostedKind>,
     /// The hosted tools that a tool choice can force. `None` is all of them.

@@ -57,7 +57,9 @@ fn exchange(request: &Request, to: Protocol, model: &str, client: &[(&str, &str)
 fn ask(from: Protocol, members: Value) -> Request {
     let mut body = match from {
         Chat => json!({"model": "m", "messages": [{"role": "user", "content": "Hi"}]}),
-        Messages => json!({"model": "m", "max_tokens": 4000, "messages": [{"role": "user", "content": "Hi"}]}),
+        Messages => {
+            json!({"model": "m", "max_tokens": 4000, "messages": [{"role": "user", "content": "Hi"}]})
+        }
         Responses | Interactions => json!({"model": "m", "input": "Hi"}),
         GenerateContent => json!({"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]}),
     };
@@ -70,7 +72,8 @@ fn send(from: Protocol, members: Value, to: Protocol, model: &str) -> Sent {
 }
 
 fn chat_tools() -> Value {
-    let tool = |name| json!({"type": "function", "function": {"name": name, "parameters": {"type": "object"}}});
+    let tool =
+        |name| json!({"type": "function", "function": {"name": name, "parameters": {"type": "object"}}});
     json!([tool("a"), tool("b")])
 }
 
@@ -82,10 +85,14 @@ fn user(content: Value) -> Value {
 fn p32_output_limits_stay_within_the_models_range() {
     let probe = send(Messages, json!({"max_tokens": 1}), Responses, "gpt-6-sol");
     assert_eq!(probe.noted("changed limit_changed at max_tokens").body["max_output_tokens"], 16);
-    assert_eq!(send(Messages, json!({"max_tokens": 99_000}), Chat, "gpt-4o").body["max_completion_tokens"], 16_384);
+    assert_eq!(
+        send(Messages, json!({"max_tokens": 99_000}), Chat, "gpt-4o").body["max_completion_tokens"],
+        16_384
+    );
     assert_eq!(send(Chat, json!({}), Messages, "claude-haiku-4-5").body["max_tokens"], 64_000);
     assert_eq!(send(Chat, json!({}), Messages, "new").body["max_tokens"], 32_000);
-    let old = send(Chat, json!({"max_tokens": 50}), Chat, "gpt-5.5").noted("changed limit_renamed at max_tokens");
+    let old =
+        send(Chat, json!({"max_tokens": 50}), Chat, "gpt-5.5").noted("changed limit_renamed at max_tokens");
     assert_eq!((&old.body["max_completion_tokens"], &old.body["max_tokens"]), (&json!(50), &Value::Null));
     assert_eq!(send(Chat, json!({"max_tokens": 50}), Chat, "gpt-4o").body["max_tokens"], 50);
 }
@@ -107,12 +114,17 @@ fn p32_effort_becomes_what_each_claude_takes() {
         ("none", "claude-fable-5-2", &Value::Null, json!("low")),
     ] {
         let body = send(Chat, json!({"reasoning_effort": effort}), Messages, model).body;
-        assert_eq!((&body["thinking"], &body["output_config"]["effort"]), (thinking, &level), "{effort} {model}");
+        assert_eq!(
+            (&body["thinking"], &body["output_config"]["effort"]),
+            (thinking, &level),
+            "{effort} {model}"
+        );
     }
     send(Chat, json!({"reasoning_effort": "none"}), Messages, "claude-fable-5-2")
         .noted("dropped effort_dropped at reasoning_effort");
     let tight = json!({"reasoning_effort": "high", "max_completion_tokens": 500});
-    let tight = send(Chat, tight, Messages, "claude-haiku-4-5").noted("dropped effort_dropped at reasoning_effort");
+    let tight =
+        send(Chat, tight, Messages, "claude-haiku-4-5").noted("dropped effort_dropped at reasoning_effort");
     assert_eq!(tight.body["thinking"], Value::Null);
     let too_high = json!({"thinking": off, "output_config": {"effort": "max"}});
     assert_eq!(send(Messages, too_high, Messages, "claude-opus-5").body["output_config"]["effort"], "high");
@@ -121,7 +133,8 @@ fn p32_effort_becomes_what_each_claude_takes() {
 #[test]
 fn p32_thinking_becomes_a_level_or_a_budget_elsewhere() {
     let budget = json!({"thinking": {"type": "enabled", "budget_tokens": 31_999}, "max_tokens": 32_000});
-    let (off, adaptive) = (json!({"thinking": {"type": "disabled"}}), json!({"thinking": {"type": "adaptive"}}));
+    let (off, adaptive) =
+        (json!({"thinking": {"type": "disabled"}}), json!({"thinking": {"type": "adaptive"}}));
     for (members, model, level) in [
         (&budget, "gpt-6-sol", json!("high")),
         (&budget, "gpt-4o", Value::Null),
@@ -131,16 +144,22 @@ fn p32_thinking_becomes_a_level_or_a_budget_elsewhere() {
         (&adaptive, "gpt-5.4", json!("medium")),
         (&adaptive, "gpt-6-sol", Value::Null),
     ] {
-        assert_eq!(send(Messages, members.clone(), Chat, model).body["reasoning_effort"], level, "{members} {model}");
+        assert_eq!(
+            send(Messages, members.clone(), Chat, model).body["reasoning_effort"],
+            level,
+            "{members} {model}"
+        );
     }
     let config = |members: &Value, model| {
-        send(Messages, members.clone(), GenerateContent, model).body["generationConfig"]["thinkingConfig"].clone()
+        send(Messages, members.clone(), GenerateContent, model).body["generationConfig"]["thinkingConfig"]
+            .clone()
     };
     assert_eq!(config(&budget, "gemini-2.5-flash")["thinkingBudget"], 24_576);
     assert_eq!(config(&off, "gemini-2.5-flash")["thinkingBudget"], 0);
     assert_eq!(config(&off, "gemini-2.5-pro")["thinkingBudget"], 128);
     assert_eq!(config(&budget, "gemini-helium"), json!({"thinkingLevel": "HIGH"}));
-    let own = send(Messages, budget, Messages, "claude-opus-5-6").noted("changed effort_changed at thinking").body;
+    let own =
+        send(Messages, budget, Messages, "claude-opus-5-6").noted("changed effort_changed at thinking").body;
     assert_eq!((&own["thinking"], &own["output_config"]["effort"]), (&adaptive["thinking"], &json!("high")));
 }
 
@@ -167,7 +186,8 @@ fn summaries_are_asked_for_only_where_the_model_thinks() {
     let wanted = json!({"reasoning": {"summary": "auto"}});
     let claude = send(Responses, wanted.clone(), Messages, "claude-opus-5-6").body;
     assert_eq!(claude["thinking"], json!({"type": "adaptive", "display": "summarized"}));
-    let old = send(Responses, wanted, Responses, "gpt-4.1").noted("dropped summaries_dropped at reasoning.summary");
+    let old =
+        send(Responses, wanted, Responses, "gpt-4.1").noted("dropped summaries_dropped at reasoning.summary");
     assert_eq!(old.body["reasoning"], Value::Null);
 }
 
@@ -210,11 +230,15 @@ fn fold(events: &[Event]) -> Reply {
 
 #[test]
 fn p31_stop_sequences_that_cannot_be_sent_are_kept_here() {
-    let sent = send(Chat, json!({"stop": ["END"]}), Responses, "gpt-6-sol").noted("changed stop_emulated at stop");
+    let sent =
+        send(Chat, json!({"stop": ["END"]}), Responses, "gpt-6-sol").noted("changed stop_emulated at stop");
     assert!(!sent.body.to_string().contains("END"));
     let reply = fold(&sent.undo(stream(&["one E", "N", "D two"])));
     assert_eq!(reply.blocks, [Content::text("one ").into()]);
-    assert_eq!((reply.ending.reason, reply.usage.unwrap().output), (Reason::StopSequence(Some("END".into())), 7));
+    assert_eq!(
+        (reply.ending.reason, reply.usage.unwrap().output),
+        (Reason::StopSequence(Some("END".into())), 7)
+    );
     let five = send(Messages, json!({"stop_sequences": ["1", "2", "3", "4", "5"]}), Chat, "gpt-4o");
     assert_eq!(five.body["stop"], json!(["1", "2", "3", "4"]));
     assert_eq!(fold(&five.undo(stream(&["a5b"]))).blocks, [Content::text("a").into()]);
@@ -273,8 +297,14 @@ fn p31_a_ban_on_parallel_calls_passes_only_the_first() {
     let ban = json!({"tools": chat_tools(), "parallel_tool_calls": false});
     let sent = send(Chat, ban, Interactions, "gemini-3.8-flash");
     assert_eq!(sent.notes(), ["changed parallel_ban_emulated at parallel_tool_calls"]);
-    let reply = Reply { blocks: vec![call("a").into(), call("b").into(), Content::text("x").into()], ..Reply::default() };
-    assert_eq!(fold(&sent.undo(reply.events().collect())).blocks, [call("a").into(), Content::text("x").into()]);
+    let reply = Reply {
+        blocks: vec![call("a").into(), call("b").into(), Content::text("x").into()],
+        ..Reply::default()
+    };
+    assert_eq!(
+        fold(&sent.undo(reply.events().collect())).blocks,
+        [call("a").into(), Content::text("x").into()]
+    );
 }
 
 #[test]
@@ -282,7 +312,9 @@ fn p31_tools_are_blocked_on_an_endpoint_that_refuses_them() {
     let tools = json!({"tools": chat_tools()});
     send(Chat, tools.clone(), Chat, "gpt-6.1-sol").noted("blocked tools_unsupported at tools[0]");
     send(Chat, tools.clone(), Chat, "gpt-4o-search-preview").noted("blocked tools_unsupported at tools[0]");
-    assert!(!send(Chat, tools, Responses, "gpt-6.1-sol").notes().iter().any(|note| note.starts_with("blocked")));
+    assert!(
+        !send(Chat, tools, Responses, "gpt-6.1-sol").notes().iter().any(|note| note.starts_with("blocked"))
+    );
     let unreasoned = json!({"tools": chat_tools(), "reasoning_effort": "none"});
     assert_eq!(send(Chat, unreasoned, Chat, "gpt-6-sol").notes(), [""; 0]);
 }
@@ -290,13 +322,17 @@ fn p31_tools_are_blocked_on_an_endpoint_that_refuses_them() {
 #[test]
 fn an_allowed_list_narrows_the_tools() {
     let choosing = |name| {
-        let allowed = json!({"mode": "required", "tools": [{"type": "function", "function": {"name": name}}]});
+        let allowed =
+            json!({"mode": "required", "tools": [{"type": "function", "function": {"name": name}}]});
         json!({"tools": chat_tools(), "tool_choice": {"type": "allowed_tools", "allowed_tools": allowed}})
     };
-    let body = send(Chat, choosing("b"), Messages, "claude-opus-5").noted("changed tools_narrowed at tool_choice").body;
+    let body = send(Chat, choosing("b"), Messages, "claude-opus-5")
+        .noted("changed tools_narrowed at tool_choice")
+        .body;
     assert_eq!((body["tools"].as_array().unwrap().len(), &body["tools"][0]["name"]), (1, &json!("b")));
     assert_eq!(body["tool_choice"], json!({"type": "any"}));
-    send(Chat, choosing("c"), Messages, "claude-opus-5").noted("blocked tool_choice_unsupported at tool_choice");
+    send(Chat, choosing("c"), Messages, "claude-opus-5")
+        .noted("blocked tool_choice_unsupported at tool_choice");
 }
 
 #[test]
@@ -311,15 +347,18 @@ fn p32_a_call_that_cannot_be_forced_is_asked_for_and_checked() {
         assert!(sent.adapted.guarantees.check(&reply("b")).is_ok());
         assert!(sent.adapted.guarantees.check(&reply("a")).is_err());
     }
-    let forced = send(Chat, json!({"tools": chat_tools(), "tool_choice": named}), Messages, "claude-haiku-4-5");
+    let forced =
+        send(Chat, json!({"tools": chat_tools(), "tool_choice": named}), Messages, "claude-haiku-4-5");
     assert!(forced.adapted.guarantees.is_empty() && forced.body["tool_choice"]["name"] == "b");
 }
 
 #[test]
 fn a_prefill_is_followed_by_a_request_to_carry_on_where_it_is_refused() {
-    let prefill = json!({"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "{"}]});
+    let prefill =
+        json!({"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "{"}]});
     for (to, model) in [(Messages, "claude-opus-5-6"), (Chat, "gpt-4o")] {
-        let sent = send(Messages, prefill.clone(), to, model).noted("changed prefill_emulated at messages[1]");
+        let sent =
+            send(Messages, prefill.clone(), to, model).noted("changed prefill_emulated at messages[1]");
         assert_eq!(sent.body["messages"][2]["role"], "user");
     }
     assert_eq!(send(Messages, prefill, Messages, "claude-haiku-4-5").notes(), [""; 0]);
@@ -340,20 +379,27 @@ fn p39_markers_keep_within_the_limit_and_the_order() {
     };
     let five = send(Chat, marked(&["30m"; 5]), Messages, "claude-opus-5-6")
         .noted("dropped cache_mark_dropped at messages[0].content[0].prompt_cache_breakpoint");
-    assert_eq!((lifetimes(&five), &five.body["cache_control"]), (json!([null, "1h", "1h", "1h", "1h"]), &Value::Null));
+    assert_eq!(
+        (lifetimes(&five), &five.body["cache_control"]),
+        (json!([null, "1h", "1h", "1h", "1h"]), &Value::Null)
+    );
     let rising = send(Chat, marked(&["5m", "12h", "5m"]), Messages, "claude-opus-5-6");
     assert_eq!(lifetimes(&rising), json!(["1h", "1h", "5m"]));
     assert_eq!(rising.body["cache_control"], json!({"type": "ephemeral"}));
     let claude = user(json!([{"type": "text", "text": "x", "cache_control": {"type": "ephemeral"}}]));
     let body = |model| send(Messages, claude.clone(), Chat, model).body.to_string();
-    assert!(body("gpt-6-sol").contains("prompt_cache_breakpoint") && body("openrouter/m").contains("cache_control"));
+    assert!(
+        body("gpt-6-sol").contains("prompt_cache_breakpoint")
+            && body("openrouter/m").contains("cache_control")
+    );
     assert!(!body("gpt-5.5").contains("cache") && !body("new").contains("cache"));
 }
 
 #[test]
 fn p39_a_conversation_that_recurs_is_cached_on_claude_unasked() {
     let turns = ["user", "assistant", "user"].map(|role| json!({"role": role, "content": "x"}));
-    let cached = |from, members| send(from, members, Messages, "claude-opus-5-6").body["cache_control"].is_object();
+    let cached =
+        |from, members| send(from, members, Messages, "claude-opus-5-6").body["cache_control"].is_object();
     assert!(cached(Chat, json!({"messages": turns})) && cached(Chat, json!({"tools": chat_tools()})));
     assert!(!cached(Chat, json!({})) && !cached(Messages, json!({"messages": turns})));
 }
@@ -374,15 +420,21 @@ fn hosted_tools_are_mapped_dropped_or_blocked() {
     let search = json!({"type": "web_search_20260318", "name": "web_search"});
     for tools in [json!([fetch]), json!([fetch, search])] {
         let sent = send(Messages, json!({"tools": tools}), Responses, "gpt-6-sol");
-        assert_eq!(sent.noted("changed hosted_tool_changed at tools[0]").body["tools"], json!([{"type": "web_search"}]));
+        assert_eq!(
+            sent.noted("changed hosted_tool_changed at tools[0]").body["tools"],
+            json!([{"type": "web_search"}])
+        );
     }
-    let unforced = send(Messages, json!({"tools": [search], "tool_choice": {"type": "auto"}}), Chat, "gpt-4o");
+    let unforced =
+        send(Messages, json!({"tools": [search], "tool_choice": {"type": "auto"}}), Chat, "gpt-4o");
     assert_eq!(unforced.notes(), ["dropped hosted_tool_dropped at tools[0]"]);
     assert!(!unforced.body.to_string().contains("tool"));
     for choice in [json!({"type": "any"}), json!({"type": "tool", "name": "web_search"})] {
         let members = json!({"tools": [search], "tool_choice": choice});
-        send(Messages, members.clone(), Chat, "gpt-4o").noted("blocked hosted_tool_unsupported at tool_choice");
-        send(Messages, members, Interactions, "gemini-3.8-flash").noted("changed tool_choice_emulated at tool_choice");
+        send(Messages, members.clone(), Chat, "gpt-4o")
+            .noted("blocked hosted_tool_unsupported at tool_choice");
+        send(Messages, members, Interactions, "gemini-3.8-flash")
+            .noted("changed tool_choice_emulated at tool_choice");
     }
 }
 
@@ -395,22 +447,30 @@ fn p31_media_that_the_model_cannot_see_blocks_the_request() {
         (image("https://example.com/a.png"), Chat, "ollama/m", "media_unsupported"),
         (image("gs://bucket/a.png"), Messages, "claude-opus-5-6", "media_unsupported"),
         (audio, Chat, "gpt-6-sol", "media_unsupported"),
-        (json!({"type": "file", "file": {"file_id": "file-1"}}), Messages, "claude-opus-5-6", "held_elsewhere"),
+        (
+            json!({"type": "file", "file": {"file_id": "file-1"}}),
+            Messages,
+            "claude-opus-5-6",
+            "held_elsewhere",
+        ),
         (json!({"type": "file", "file": {"file_id": "file-1"}}), Chat, "openrouter/m", "held_elsewhere"),
     ] {
-        send(Chat, user(json!([part])), to, model).noted(&format!("blocked {code} at messages[0].content[0]"));
+        send(Chat, user(json!([part])), to, model)
+            .noted(&format!("blocked {code} at messages[0].content[0]"));
     }
     let six = user(vec![image("https://example.com/a.png"); 6].into());
     send(Chat, six, Chat, "groq/m").noted("blocked media_too_many at messages[0].content[5]");
     let large = user(json!([image(&format!("data:image/png;base64,{}", "A".repeat(21 << 20)))]));
     send(Chat, large, Chat, "gpt-4o").noted("blocked media_too_large at messages[0].content[0]");
-    let shot = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}});
+    let shot =
+        json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}});
     let nested = json!({"messages": [
         {"role": "user", "content": "Look"},
         {"role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": "a", "input": {}}]},
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": [shot]}]},
     ]});
-    send(Messages, nested, Chat, "o3-mini").noted("blocked media_unsupported at messages[2].content[0].content[0]");
+    send(Messages, nested, Chat, "o3-mini")
+        .noted("blocked media_unsupported at messages[2].content[0].content[0]");
 }
 
 #[test]
@@ -421,10 +481,12 @@ fn text_documents_reach_every_target_as_text() {
     };
     let claude = send(Chat, file("YSxi"), Messages, "claude-opus-5-6").body;
     assert_eq!(claude["messages"][0]["content"][0]["source"]["data"], "a,b");
-    let gpt = send(Chat, file("YSxi"), Chat, "gpt-4o").noted("changed document_as_text at messages[0].content[0]");
+    let gpt =
+        send(Chat, file("YSxi"), Chat, "gpt-4o").noted("changed document_as_text at messages[0].content[0]");
     assert_eq!(gpt.body["messages"][0]["content"], "[Document: a.csv]\na,b\n[End of document]");
     send(Chat, file("/w=="), Chat, "gpt-4o").noted("blocked media_unreadable at messages[0].content[0]");
-    let plain = json!({"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "hi"}});
+    let plain =
+        json!({"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "hi"}});
     let sent = send(Messages, user(json!([plain])), Chat, "gpt-4o");
     assert_eq!(sent.body["messages"][0]["content"], "[Document]\nhi\n[End of document]");
 }
@@ -444,7 +506,10 @@ fn p36_flags_are_joined_and_a_denied_one_takes_its_fields_along() {
     let sent = exchange(&request, Messages, "claude-opus-5-6", &client, &[managed])
         .noted("dropped beta_dropped at anthropic-beta")
         .noted("dropped beta_field_dropped at context_management");
-    assert_eq!((&sent.headers[1].1, &sent.body["context_management"]), (&format!("new-flag,{files}"), &Value::Null));
+    assert_eq!(
+        (&sent.headers[1].1, &sent.body["context_management"]),
+        (&format!("new-flag,{files}"), &Value::Null)
+    );
     exchange(&request, Messages, "claude-opus-5-6", &client, &[files])
         .noted("blocked beta_refused at messages[0].content[0]");
 
@@ -456,7 +521,9 @@ fn p36_flags_are_joined_and_a_denied_one_takes_its_fields_along() {
 }
 
 #[test]
-fn what_a_vendor_accepted_needs_no_note_on_its_own_protocol() {
+fn what_a_vendor_accepted_keeps_its_settings_tools_and_media() {
+    // The repair of history is tested apart. It also mends what a vendor let through only now and then.
+    let repairs = ["media_moved", "empty_removed", "call_id_aliased", "role_changed"];
     let mut noted = Vec::new();
     for protocol in Protocol::ALL {
         for recording in recordings::load(protocol).iter().filter(|one| one.generates() && one.succeeded()) {
@@ -465,7 +532,8 @@ fn what_a_vendor_accepted_needs_no_note_on_its_own_protocol() {
             let in_path = recording.path.rsplit_once("models/").and_then(|(_, rest)| rest.split(':').next());
             let own = in_path.unwrap_or(&request.model).replace('/', "-");
             for model in ["new".to_owned(), format!("{}/{own}", recording.vendor)] {
-                let notes = exchange(&request, protocol, &model, &[], &[]).notes();
+                let mut notes = exchange(&request, protocol, &model, &[], &[]).notes();
+                notes.retain(|note| !repairs.iter().any(|code| note.contains(code)));
                 noted.extend(notes.iter().map(|note| format!("{} for {model}: {note}", recording.id)));
             }
         }
