@@ -171,6 +171,10 @@ impl Grounding {
                 notes.on_reply(NoteKind::Dropped, "citation_dropped", "", message);
                 continue;
             }
+            if source.url.is_some() && source.quote.is_some() {
+                let message = "the client's protocol has no place for the words of a web source";
+                notes.on_reply(NoteKind::Dropped, "citation_quote_dropped", "", message);
+            }
             let place = self.sources.iter().position(|known| *known == source).unwrap_or_else(|| {
                 self.sources.push(source);
                 self.sources.len() - 1
@@ -207,7 +211,6 @@ impl Grounding {
 
 fn write_source(source: &Citation, out: &mut Writer) {
     out.object(|out| {
-        // A web source has no place for a quote.
         let is_web = source.url.is_some();
         out.member(if is_web { "web" } else { "retrievedContext" }).object(|out| {
             out.optional("uri", source.url.as_ref());

@@ -1,6 +1,7 @@
 //! Parts, which requests and replies share.
 
 use super::{PROTOCOL, media, result};
+use crate::codec::note_unsent;
 use crate::json::{Fields, Invalid, Json, Node, Text, Writer};
 use crate::model::{Arguments, Block, Content, Extras, Native, Reasoning, State, ToolCall, Weight};
 use crate::notes::Notes;
@@ -9,6 +10,9 @@ const SIGNATURE: &str = "thoughtSignature";
 
 /// The records of tools that the vendor ran.
 const VENDOR_RAN: [&str; 4] = ["executableCode", "codeExecutionResult", "toolCall", "toolResponse"];
+
+/// What a part can hold besides text. The vendor takes one to a part, and a second must not pass for a hint.
+const DATA: [&str; 4] = ["functionCall", "functionResponse", "inlineData", "fileData"];
 
 /// One part.
 pub(super) struct Part {
@@ -50,7 +54,7 @@ pub(super) fn decode(node: Node<'_>) -> Result<Part, Invalid> {
     if let Some(flag) = node.get("thought").filter(|_| is_thought && !is_implied) {
         extras.add("", flag, Weight::Bookkeeping);
     }
-    extras.keep("", fields, &[]);
+    extras.keep("", fields, &DATA.map(|name| (name, Weight::Contract)));
     Ok(Part {
         signature: state
             .map(|state| Content::Reasoning(Reasoning { state: Some(state), ..Reasoning::default() })),
@@ -65,7 +69,8 @@ fn decode_data(fields: &mut Fields<'_>, extras: &mut Extras) -> Result<Option<Co
             object => Arguments::Object(object.map_or(Json::EMPTY_OBJECT, Node::json)),
         };
         let (id, name) = (call.text("id")?.unwrap_or_default(), call.require("name")?.text()?);
-        extras.keep("functionCall", call, &[]);
+        let pieces = [("partialArgs", Weight::Bookkeeping), ("willContinue", Weight::Bookkeeping)];
+        extras.keep("functionCall", call, &pieces);
         return Ok(Some(Content::Call(ToolCall::function(id, name, arguments))));
     }
     match fields.take("functionResponse") {
@@ -132,7 +137,7 @@ impl Parts {
             Content::Result(returned) => {
                 self.part(extras, out, |out| result::encode(returned, extras, out, notes));
             }
-            Content::Tools(_) | Content::ToolReference(_) => crate::codec::note_unsent(block, notes),
+            Content::Tools(_) | Content::ToolReference(_) => note_unsent(block, notes),
         }
     }
 

@@ -52,32 +52,39 @@ pub(super) struct Decoder {
 
 impl StreamDecoder for Decoder {
     fn event(&mut self, event: Node<'_>, into: &mut Assembler) -> Result<(), Failure> {
-        let mut fields = event.any_case().fields()?;
-        if fields.take("error").is_some() {
-            return Err(Failure::in_reply(PROTOCOL, event));
+        let [mut candidates, mut id, mut model, mut feedback] = [None; 4];
+        for member in event.any_case().fields()?.node().children() {
+            match () {
+                () if member.is_vacant() => {}
+                () if member.is_named("candidates") => candidates = Some(member),
+                () if member.is_named("usageMetadata") => {
+                    self.counters.update(member);
+                    into.usage = Some(self.counters.usage(self.claims.searches()));
+                }
+                () if member.is_named("modelVersion") => model = Some(member),
+                () if member.is_named("responseId") => id = Some(member),
+                () if member.is_named("createTime") => {}
+                () if member.is_named("promptFeedback") => feedback = Some(member),
+                () if member.is_named("error") => return Err(Failure::in_reply(PROTOCOL, event)),
+                () => into.unread.node(member),
+            }
         }
-        if let Some(metadata) = fields.take("usageMetadata") {
-            self.counters.update(metadata);
-            into.usage = Some(self.counters.usage(self.claims.searches()));
-        }
-        let (id, model) = (fields.take("responseId"), fields.take("modelVersion"));
         if !into.has_started() && (id.is_some() || model.is_some()) {
             into.start(Head {
                 id: id.map(Node::text).transpose()?,
                 model: model.map(Node::text).transpose()?,
             });
         }
-        for (candidate, position) in fields.take("candidates").into_iter().flat_map(repeated).zip(0..) {
+        for (candidate, position) in candidates.into_iter().flat_map(repeated).zip(0..) {
             match (candidate.count(&["index"]).unwrap_or(position), &mut self.others) {
                 (index, _) if index == self.candidate => self.read_candidate(candidate, into)?,
                 (index @ ..MOST_CANDIDATES, Some(others)) => _ = others.insert(index),
                 _ => into.unread.node(candidate),
             }
         }
-        if let Some(blocked) = fields.read("promptFeedback", ending::of_feedback)?.flatten() {
+        if let Some(blocked) = feedback.map(ending::of_feedback).transpose()?.flatten() {
             into.end(blocked);
         }
-        into.unread.fields(fields, &["createTime"]);
         Ok(())
     }
 }
@@ -129,8 +136,7 @@ impl Decoder {
             signature.into_iter().for_each(|signature| into.push(signature));
             return Ok(());
         };
-        let unread =
-            extras.0.iter().filter(|extra| extra.weight != Weight::Bookkeeping && extra.scope.is_empty());
+        let unread = extras.0.iter().filter(|extra| extra.weight != Weight::Bookkeeping);
         unread.for_each(|extra| into.unread.add(format!("{}.{}", node.path(), extra.key)));
         self.finish_call(true, into);
         if let Some(signature) = signature {
