@@ -11,6 +11,7 @@ use interlingua_core::notes::{LossPolicy, Note};
 
 use crate::Config;
 use crate::exchange::{self, AnswerStream};
+use crate::keys::Key;
 use crate::transport::Transport;
 
 /// Sends requests to the configured upstreams. Clones share their connections.
@@ -34,13 +35,21 @@ pub struct Call {
     pub loss: Option<LossPolicy>,
     /// A stream's events are the elements of a JSON array rather than SSE.
     pub json_array: bool,
+    /// The gateway's key that the caller showed, whose limits then apply.
+    pub key: Option<Arc<Key>>,
 }
 
 impl Call {
     /// Reads a request body.
     pub fn decode(protocol: Protocol, body: Bytes) -> Result<Self, Failure> {
         let request = Request::decode(protocol, body).map_err(Failure::invalid_request)?;
-        Ok(Self { protocol, request, headers: HeaderMap::new(), task: None, loss: None, json_array: false })
+        let headers = HeaderMap::new();
+        Ok(Self { protocol, request, headers, task: None, loss: None, json_array: false, key: None })
+    }
+
+    /// What the caller's stored things are kept under. It is empty without a key.
+    pub fn scope(&self) -> &str {
+        self.key.as_deref().map_or("", Key::scope)
     }
 }
 

@@ -6,6 +6,7 @@
 mod client;
 pub mod config;
 mod exchange;
+pub mod keys;
 pub mod routing;
 pub mod store;
 pub mod transport;
