@@ -25,6 +25,7 @@ mod reasoning;
 mod results;
 mod roles;
 mod sampling;
+mod schemas;
 mod stop;
 mod tool_choice;
 mod undo;
@@ -89,9 +90,11 @@ const PASSES: &[Pass] = &[
     roles::regroup,
     history::run,
     results::run,
+    // Ahead of the placing of roles, since it can add system text.
+    schemas::run,
     roles::place,
     arguments::run,
-    // The conversation now has the target's shape. Parameters, schemas and media follow.
+    // The conversation now has the target's shape. Parameters and media follow.
     limits::output,
     effort::run,
     sampling::run,

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bytes::Bytes;
 use jiter::{Jiter, JiterError, LinePosition, Peek};
 
-use super::{Invalid, Node};
+use super::{Invalid, Json, Node};
 
 /// The deepest nesting of arrays and objects that is accepted.
 pub const MAX_DEPTH: usize = 256;
@@ -100,6 +100,12 @@ impl Document {
     /// The outermost value.
     pub fn root(&self) -> Node<'_> {
         Node::new(self, 0)
+    }
+
+    /// The node at a place, if `value` is still that very slice. This saves indexing the value again.
+    pub fn holder(&self, at: At, value: &Json) -> Option<Node<'_>> {
+        let node = ((at.0 as usize) < self.spans.len()).then(|| Node::new(self, at.0))?;
+        std::ptr::eq(node.bytes(), &value.bytes()[..]).then_some(node)
     }
 
     /// The strings in which half of a surrogate pair was replaced.

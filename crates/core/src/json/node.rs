@@ -246,6 +246,11 @@ impl<'a> Node<'a> {
         Text(self.document.bytes.slice_ref(self.key_bytes()))
     }
 
+    /// The name of this member, unescaped.
+    pub fn name(self) -> Cow<'a, str> {
+        unescape(self.key_bytes())
+    }
+
     /// Whether this is the member called `name`.
     #[inline]
     pub fn is_named(self, name: &str) -> bool {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Beta, CacheRules, MediaRules, ReasoningRules, SamplingRules, StateRules, ToolRules, When};
 use crate::model::MediaKind;
+use crate::schema::Schemas;
 
 /// The facts that adaptation and the encoders go by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +64,7 @@ pub struct Capabilities {
     pub reasoning: ReasoningRules,
     pub state: StateRules,
     pub tools: ToolRules,
+    pub schemas: Schemas,
     pub cache: CacheRules,
     pub media: MediaRules,
     /// The header that lists beta flags.

@@ -8,4 +8,5 @@ mod interactions;
 mod parameters;
 mod recordings;
 mod registry;
+mod schemas;
 mod responses;
