@@ -8,6 +8,7 @@ pub mod failure;
 pub mod json;
 pub mod model;
 pub mod notes;
+pub mod pricing;
 mod protocol;
 pub mod registry;
 pub mod schema;

@@ -19,4 +19,4 @@ pub use request::{
     Effort, OutputFormat, OutputSchema, Request, Role, Sampling, Settings, Thinking, Tier, ToolChoice, Turn,
 };
 pub use tool::{Function, Grammar, Hosted, HostedKind, Input, Location, Namespace, Schema, Tool, ToolKind};
-pub use usage::Usage;
+pub use usage::{Compaction, Usage};

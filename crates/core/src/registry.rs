@@ -22,6 +22,7 @@ pub use rules::{
 };
 
 use crate::Protocol;
+use crate::pricing::{Price, PriceList};
 
 const DATA: &str = concat!(
     include_str!("../data/protocols.toml"),
@@ -80,6 +81,8 @@ struct Data {
     /// Facts that several models or presets share.
     families: Entries,
     models: Entries,
+    #[serde(skip)]
+    prices: PriceList,
 }
 
 /// The models and presets. Capabilities are worked out when first asked for, and kept.
@@ -100,7 +103,13 @@ impl Registry {
         debug_assert!(data.is_ok(), "{:?}", data.map(drop).map_err(|error| error.to_string()));
         let mut data = data.unwrap_or_default();
         data.presets.iter_mut().for_each(|(name, preset)| preset.name.clone_from(name));
-        Self::index(data)
+        Self::index(Data { prices: PriceList::builtin(), ..data })
+    }
+
+    /// This registry with `prices` laid over the built-in ones. A price in the configuration outranks both.
+    pub fn with_prices(mut self, prices: PriceList) -> Self {
+        self.data.prices.update(prices);
+        self
     }
 
     /// This registry with the configuration's `[models."x"]` and `[models."x@chat"]` tables laid over it.
@@ -146,6 +155,20 @@ impl Registry {
         let slot = (row * (presets.len() + 1) + column) * Protocol::ALL.len() + protocol as usize;
         let resolve = || self.resolve(self.models.get(row), protocol, presets.values().nth(column));
         self.resolved[slot].get_or_init(|| Arc::new(resolve())).clone()
+    }
+
+    /// What `model` costs on an endpoint of a provider with this `preset`, or else at the model's vendor.
+    pub fn price(&self, model: &str, protocol: Protocol, preset: Option<&str>) -> Option<&Arc<Price>> {
+        let listed = |id: &str| {
+            let there = preset.and_then(|preset| self.data.prices.get(&[preset, "/", id].concat()));
+            there.or_else(|| self.data.prices.get(id))
+        };
+        let known = self.lineage(model).find_map(|(id, entry)| {
+            let endpoint = self.data.models.get(&[id, "@", protocol.name()].concat());
+            let configured = endpoint.and_then(|entry| entry.price.as_ref()).or(entry.price.as_ref());
+            configured.or_else(|| listed(id))
+        });
+        known.or_else(|| listed(model))
     }
 
     fn index(data: Data) -> Self {

@@ -26,6 +26,40 @@ pub struct Usage {
     pub output_image: u64,
     /// The tier that served, where the vendor said.
     pub tier: Option<Tier>,
+    /// Billed as well, but in none of the buckets above.
+    pub compaction: Compaction,
+    /// Tokens that another model used on the way, such as an advisor. They are in no other bucket.
+    pub other_model: u64,
+}
+
+/// What the vendor used to summarise a long conversation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compaction {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_writes: [u64; 4],
+    pub output: u64,
+}
+
+impl Compaction {
+    /// As the usage of a request of its own, if there was one.
+    pub fn usage(self) -> Option<Usage> {
+        let Self { input, cache_read, cache_writes, output } = self;
+        (self != Self::default()).then(|| Usage {
+            input,
+            cache_read,
+            cache_writes,
+            output,
+            ..Usage::default()
+        })
+    }
+
+    /// With `usage` added.
+    pub fn and(self, usage: Usage) -> Self {
+        let both = self.usage().unwrap_or_default() + Usage { compaction: Self::default(), ..usage };
+        let Usage { input, cache_read, cache_writes, .. } = both;
+        Self { input, cache_read, cache_writes, output: both.total_output() }
+    }
 }
 
 impl Usage {
@@ -78,6 +112,8 @@ impl std::ops::Add for Usage {
             output_audio: both(|usage| usage.output_audio),
             output_image: both(|usage| usage.output_image),
             tier: other.tier.or(self.tier),
+            compaction: other.compaction.usage().map_or(self.compaction, |usage| self.compaction.and(usage)),
+            other_model: both(|usage| usage.other_model),
         }
     }
 }

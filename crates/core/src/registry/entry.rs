@@ -1,12 +1,14 @@
 //! One table of the registry's data or of the configuration.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::Capabilities;
 use crate::Protocol;
+use crate::pricing::Price;
 
 /// A `[models."…"]` table that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,6 +38,8 @@ pub(super) struct Entry {
     pub endpoints: Option<Vec<Protocol>>,
     pub source: Option<String>,
     pub date: Option<String>,
+    /// It replaces an inherited price whole, so that no rate of another model is mixed in.
+    pub price: Option<Arc<Price>>,
     /// Members of [`Capabilities`].
     #[serde(flatten)]
     pub facts: Table,
@@ -73,6 +77,7 @@ impl Entry {
         self.endpoints = newer.endpoints.or(self.endpoints.take());
         self.source = newer.source.or(self.source.take());
         self.date = newer.date.or(self.date.take());
+        self.price = newer.price.or(self.price.take());
         merge(&mut self.facts, &newer.facts);
     }
 }

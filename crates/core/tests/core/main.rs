@@ -6,6 +6,7 @@ mod codecs;
 mod generate_content;
 mod interactions;
 mod parameters;
+mod pricing;
 mod recordings;
 mod registry;
 mod schemas;

@@ -69,10 +69,33 @@ pub(super) fn update_usage(node: Node<'_>, usage: &mut Usage, unread: &mut Unrea
     usage.web_searches =
         node.count(&["server_tool_use", "web_search_requests"]).unwrap_or(usage.web_searches);
     let tier = |name| Tier::parse(&node.get(name)?.str().ok()?);
-    usage.tier =
-        tier("speed").filter(|speed| *speed != Tier::Standard).or(tier("service_tier")).or(usage.tier);
-    if let Some(iterations) = node.get("iterations").filter(|list| list.children().nth(1).is_some()) {
-        unread.node(iterations);
+    // Anthropic's priority tier is capacity bought by contract. It is fast mode that has a list price.
+    let service = tier("service_tier").map(|tier| if tier == Tier::Priority { Tier::Other } else { tier });
+    usage.tier = tier("speed").filter(|speed| *speed != Tier::Standard).or(service).or(usage.tier);
+    if let Some(iterations) = node.get("iterations").filter(|list| !list.is_vacant()) {
+        update_side_work(iterations, usage, unread);
+        if iterations.children().nth(1).is_some() {
+            unread.node(iterations);
+        }
+    }
+}
+
+/// The top-level counters cover only the turns of the model that answered.
+fn update_side_work(iterations: Node<'_>, usage: &mut Usage, unread: &mut Unread) {
+    fn text<'a>(step: Node<'a>, name: &str) -> Option<&'a [u8]> {
+        step.get(name)?.escaped().ok()
+    }
+    let fallback = iterations.children().find(|step| text(*step, "type") == Some(b"fallback_message"));
+    (usage.compaction, usage.other_model) = Default::default();
+    for step in iterations.children() {
+        let mut used = Usage::default();
+        update_usage(step, &mut used, unread);
+        let declined = fallback.is_some_and(|served| text(served, "model") != text(step, "model"));
+        match text(step, "type") {
+            Some(b"compaction") => usage.compaction = usage.compaction.and(used),
+            Some(b"message" | b"fallback_message") if !declined => {}
+            _ => usage.other_model = usage.other_model.saturating_add(used.total()),
+        }
     }
 }
 
