@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 
 use anyhow::Context;
+use interlingua::store::Store;
 use interlingua::{Client, Config};
 use interlingua_server::Gateway;
 
@@ -24,7 +25,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut config = args.config.load()?;
     config.listen = args.listen.unwrap_or(config.listen);
     let (listen, providers) = (config.listen, describe_providers(&config));
-    let gateway = Gateway::bind(Client::new(config)).with_context(|| format!("cannot listen on {listen}"))?;
+    let store = Store::open(config.store.as_deref())?;
+    let client = Client::new(config, store);
+    let gateway = Gateway::bind(client).with_context(|| format!("cannot listen on {listen}"))?;
     writeln!(io::stderr(), "Interlingua is listening on http://{}\n{providers}", gateway.address()?)?;
     Ok(gateway.serve(async { _ = tokio::signal::ctrl_c().await }).await?)
 }

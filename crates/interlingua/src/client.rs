@@ -12,12 +12,14 @@ use interlingua_core::notes::{LossPolicy, Note};
 use crate::Config;
 use crate::exchange::{self, AnswerStream};
 use crate::keys::Key;
+use crate::store::Store;
 use crate::transport::Transport;
 
 /// Sends requests to the configured upstreams. Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     config: Arc<Config>,
+    store: Store,
     pub(crate) transport: Transport,
 }
 
@@ -78,8 +80,9 @@ pub struct Summary {
 }
 
 impl Client {
-    pub fn new(config: Config) -> Self {
-        Self { transport: Transport::new(config.timeouts.connect), config: Arc::new(config) }
+    /// A client that keeps its state and its ledger in `store`.
+    pub fn new(config: Config, store: Store) -> Self {
+        Self { transport: Transport::new(config.timeouts.connect), config: Arc::new(config), store }
     }
 
     /// The same client with connections of its own, for use on another runtime.
@@ -89,6 +92,10 @@ impl Client {
 
     pub fn config(&self) -> Arc<Config> {
         self.config.clone()
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     /// Sends a call. A streamed one returns when its first bytes are ready.
