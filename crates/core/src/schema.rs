@@ -7,6 +7,7 @@ mod dialect;
 mod gather;
 mod keyword;
 mod nulls;
+mod plain;
 mod references;
 mod validate;
 mod walk;
@@ -61,8 +62,11 @@ pub(crate) fn rewrite<'a>(
     dialect: &Dialect,
     root: Root,
 ) -> Result<Rewrite<'a>, Refusal<'a>> {
-    if !dialect.is_restricted() && (root == Root::Any || is_plain_object(schema)) {
-        return Ok(Rewrite::default());
+    if root == Root::Any || is_plain_object(schema) {
+        let size = if dialect.is_restricted() { plain::size(schema, dialect) } else { Some(Size::default()) };
+        if let Some(size) = size {
+            return Ok(Rewrite { size, ..Rewrite::default() });
+        }
     }
     let (normal, mut rewrite) = walk::walk(schema, dialect, root)?;
     let refusal = |reason| Refusal { place: schema, reason, is_broken: false };

@@ -194,6 +194,27 @@ fn a_rewrite_is_in_the_dialect_is_idempotent_and_keeps_valid_values_reachable() 
     }
 }
 
+/// An unused definition takes a schema past the shortcut for plain ones, and must change nothing else.
+#[test]
+fn the_shortcut_for_plain_schemas_agrees_with_the_walker() {
+    let targets = [GPT, CLAUDE, GEMINI];
+    for (seed, first) in (0..150).flat_map(|seed| targets.map(|first| (seed, first))) {
+        let mut plain = sent(&fit(&with_tool(sample(seed).schema, true), first));
+        if plain.as_object_mut().unwrap().shift_remove("$defs").is_some() {
+            continue;
+        }
+        plain.as_object_mut().unwrap().shift_remove("definitions");
+        let mut defined = plain.clone();
+        defined["$defs"] = json!({"Unused": {"type": "string"}});
+        for model in targets {
+            let [short, long] = [&plain, &defined].map(|schema| fit(&with_tool(schema, true), model));
+            let mut walked = sent(&long);
+            walked.as_object_mut().unwrap().shift_remove("$defs");
+            assert_eq!((sent(&short), short.notes.list()), (walked, long.notes.list()), "seed {seed}");
+        }
+    }
+}
+
 #[test]
 fn nonsense_is_sent_as_json_or_blocked() {
     fn nonsense(random: &mut Rng, depth: usize) -> Value {
