@@ -9,5 +9,5 @@ mod parameters;
 mod pricing;
 mod recordings;
 mod registry;
-mod schemas;
 mod responses;
+mod schemas;
