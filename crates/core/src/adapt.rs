@@ -84,8 +84,8 @@ type Pass = fn(&mut Request, &mut Fit<'_>);
 
 const PASSES: &[Pass] = &[
     lowering::run,
-    foreign::run,
     reasoning::run,
+    foreign::run,
     empty::run,
     roles::regroup,
     history::run,
@@ -97,6 +97,7 @@ const PASSES: &[Pass] = &[
     // The conversation now has the target's shape. Parameters and media follow.
     limits::output,
     effort::run,
+    reasoning::stand_in,
     sampling::run,
     stop::run,
     hosted::run,

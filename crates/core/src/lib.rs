@@ -12,6 +12,7 @@ pub mod pricing;
 mod protocol;
 pub mod registry;
 pub mod schema;
+pub mod state;
 pub mod stream;
 pub mod translate;
 

@@ -9,6 +9,7 @@ use crate::failure::Failure;
 use crate::json::{Document, Writer};
 use crate::model::{Reply, Request};
 use crate::notes::{Note, Notes};
+use crate::state::{self, Origin, Seal};
 use crate::stream::{Frames, Inlet, Outlet};
 
 /// The result of a translation.
@@ -22,7 +23,9 @@ pub struct Translated {
 
 /// What `target` would be sent. The notes say whether it may be.
 pub fn request(request: &Request, target: Target<'_>) -> Translated {
-    let mut adapted = adapt(request, target);
+    let mut request = request.clone();
+    state::open(&mut request);
+    let mut adapted = adapt(&request, target);
     let body = adapted.encode(target).into_bytes();
     Translated { body, notes: adapted.notes.into_list(), failure: None }
 }
@@ -37,7 +40,13 @@ fn undo(from: Protocol, to: Protocol, context: &ReplyContext) -> Undo {
     if from != to {
         stages.push(Box::new(MintCallIds::where_needed(&context.id)));
     }
-    Undo::new(from, to, stages)
+    let mut undo = Undo::new(from, to, stages);
+    let seal = Seal::new(to, Origin { protocol: from, issuer: None, follows: None });
+    // There is no store here, so what no envelope carries is left to the encoder, which notes it.
+    if from != to && seal.carries() {
+        undo.seal(seal);
+    }
+    undo
 }
 
 /// What a client of `to` would get for an upstream's unstreamed reply, which may be an error.

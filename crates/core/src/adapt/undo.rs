@@ -3,8 +3,9 @@
 use super::Stage;
 use crate::Protocol;
 use crate::failure::{ErrorClass, Failure};
-use crate::model::{CallKind, Candidate, Reason, Reply, Unread};
+use crate::model::{Block, CallKind, Candidate, Reason, Reply, Unread};
 use crate::notes::{NoteKind, Notes};
+use crate::state::Seal;
 use crate::stream::Event;
 
 /// Takes one upstream reply, whole or event by event, through the stages that undo adaptation.
@@ -12,6 +13,8 @@ pub struct Undo {
     client: Protocol,
     verbatim: bool,
     stages: Vec<Box<dyn Stage>>,
+    /// The last stage, with the blocks that it has been given.
+    seal: Option<(Seal, Reply)>,
     /// The reply so far as the upstream gave it.
     pub raw: Reply,
     /// The reply so far as the client gets it.
@@ -22,7 +25,15 @@ pub struct Undo {
 impl Undo {
     pub fn new(upstream: Protocol, client: Protocol, stages: Vec<Box<dyn Stage>>) -> Self {
         let verbatim = upstream == client && stages.is_empty();
-        Self { client, verbatim, stages, raw: Reply::default(), shown: Reply::default(), spare: Vec::new() }
+        Self {
+            client,
+            verbatim,
+            stages,
+            seal: None,
+            raw: Reply::default(),
+            shown: Reply::default(),
+            spare: Vec::new(),
+        }
     }
 
     /// Whether the client can have the upstream's own bytes.
@@ -35,11 +46,28 @@ impl Undo {
         self.verbatim = false;
     }
 
+    /// Ends the stages with `seal`.
+    pub fn seal(&mut self, seal: Seal) {
+        (self.seal, self.verbatim) = (Some((seal, Reply::default())), false);
+    }
+
+    /// The blocks of [`Self::shown`] with their state and the vendor's records as they were issued.
+    pub fn unsealed(&self) -> &[Block] {
+        self.seal.as_ref().map_or(&self.shown.blocks, |(_, given)| &given.blocks)
+    }
+
     /// Replaces the upstream's `events` by the client's.
     pub fn events(&mut self, events: &mut Vec<Event>, notes: &mut Notes) {
         events.iter().for_each(|event| self.raw.fold(event));
         for stage in &mut self.stages {
             events.drain(..).for_each(|event| stage.event(event, &mut self.spare, notes));
+            std::mem::swap(events, &mut self.spare);
+        }
+        if let Some((seal, given)) = &mut self.seal {
+            for event in events.drain(..) {
+                given.fold(&event);
+                seal.event(event, &mut self.spare, notes);
+            }
             std::mem::swap(events, &mut self.spare);
         }
         events.iter().for_each(|event| self.shown.fold(event));
@@ -52,6 +80,7 @@ impl Undo {
             self.events(&mut Reply { blocks, ending, ..Reply::default() }.events().collect(), notes);
             let Reply { blocks, ending, .. } = std::mem::take(&mut self.shown);
             self.raw.blocks.clear();
+            self.seal.iter_mut().for_each(|(_, given)| given.blocks.clear());
             others.push(Candidate { blocks, ending });
         }
         self.events(&mut reply.events().collect(), notes);

@@ -123,16 +123,19 @@ pub struct State {
     pub protocol: Protocol,
     /// Who issued it, where that is known.
     pub issuer: Option<Issuer>,
+    /// Empty where the reasoning is unsigned and this only names its issuer.
     pub value: Text,
     /// The id of the item that held it.
     pub id: Option<Text>,
     /// The value stands for the whole thought, which was withheld.
     pub redacted: bool,
+    /// Where it matters: a digest of the newest state that the issuer had been sent, or 0 for none.
+    pub follows: Option<u64>,
 }
 
 impl State {
     pub fn new(protocol: Protocol, value: Text) -> Self {
-        Self { protocol, issuer: None, value, id: None, redacted: false }
+        Self { protocol, issuer: None, value, id: None, redacted: false, follows: None }
     }
 }
 

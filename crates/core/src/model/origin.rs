@@ -76,6 +76,11 @@ impl<T, S> Kept<T, S> {
         &mut self.value
     }
 
+    /// For facts that are not on the wire, such as an issuer, so that the JSON stays true.
+    pub(crate) fn annotate(&mut self) -> &mut T {
+        &mut self.value
+    }
+
     pub fn into_inner(self) -> T {
         self.value
     }

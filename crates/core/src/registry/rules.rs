@@ -73,6 +73,16 @@ pub struct StateRules {
     pub bound_to_model: bool,
     /// State is refused once the system prompt, the tools or the turns before it have changed.
     pub bound_to_prefix: bool,
+    /// State stands at the start of the model's answer rather than on its first call.
+    pub opens_answer: bool,
+    /// Reasoning is refused without its signature.
+    pub refuses_unsigned: bool,
+    /// Reasoning is refused without the text or call that it led to.
+    pub needs_follower: bool,
+    /// All reasoning of earlier turns is refused.
+    pub refused: bool,
+    /// Phrases of the messages and codes with which the vendor rejects state.
+    pub rejections: Vec<String>,
 }
 
 /// Which tools and tool choices a model takes.
