@@ -12,6 +12,7 @@ use interlingua_core::notes::{LossPolicy, Note};
 use crate::Config;
 use crate::exchange::{self, AnswerStream};
 use crate::keys::Key;
+use crate::state::Memory;
 use crate::store::Store;
 use crate::transport::Transport;
 
@@ -20,6 +21,7 @@ use crate::transport::Transport;
 pub struct Client {
     config: Arc<Config>,
     store: Store,
+    pub(crate) memory: Memory,
     pub(crate) transport: Transport,
 }
 
@@ -82,7 +84,8 @@ pub struct Summary {
 impl Client {
     /// A client that keeps its state and its ledger in `store`.
     pub fn new(config: Config, store: Store) -> Self {
-        Self { transport: Transport::new(config.timeouts.connect), config: Arc::new(config), store }
+        let memory = Memory::new(store.clone());
+        Self { memory, transport: Transport::new(config.timeouts.connect), config: Arc::new(config), store }
     }
 
     /// The same client with connections of its own, for use on another runtime.

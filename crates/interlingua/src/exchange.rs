@@ -8,6 +8,7 @@
 mod attempt;
 mod hops;
 mod progress;
+mod reasoning;
 mod streaming;
 
 use std::sync::Arc;
@@ -34,6 +35,8 @@ struct Exchange {
     context: ReplyContext,
     progress: Progress,
     deadline: Instant,
+    /// A digest of the conversation, under which the reply's reasoning state is kept.
+    history: u64,
 }
 
 /// An upstream's finished answer.
@@ -41,6 +44,7 @@ struct Finished {
     undo: Undo,
     /// The last hop's body, if it was not streamed.
     body: Bytes,
+    issued: Option<reasoning::Issued>,
 }
 
 pub(crate) async fn start(client: Client, call: Call) -> Answer {
@@ -59,7 +63,8 @@ pub(crate) async fn start(client: Client, call: Call) -> Answer {
     let (streams, json_array, timeouts) = (outlet.is_some(), call.json_array, config.timeouts);
     let progress = Progress::new(format!("req_{}", context.id), outlet);
     let deadline = Instant::now() + timeouts.total;
-    let exchange = Exchange { client, config, call, context, progress: progress.clone(), deadline };
+    let exchange =
+        Exchange { client, config, call, context, progress: progress.clone(), deadline, history: 0 };
     let body = if streams {
         AnswerStream::open(exchange.run(), progress.clone(), json_array, timeouts.keep_alive)
             .await
@@ -83,7 +88,10 @@ impl Exchange {
             let failure = Failure::new(ErrorClass::InvalidRequest, "model: this field is required; add it");
             return Err(Failure { path: Some("model".into()), ..failure });
         }
-        let finished = self.try_targets().await?;
+        let scope = self.call.scope().to_owned();
+        self.history = self.client.memory.restore(&scope, &mut self.call.request);
+        let mut finished = self.try_targets().await?;
+        self.keep_state(&mut finished).await;
         Ok(self.deliver(finished))
     }
 
@@ -103,7 +111,7 @@ impl Exchange {
         }
     }
 
-    fn deliver(&self, Finished { undo, body }: Finished) -> Bytes {
+    fn deliver(&self, Finished { undo, body, .. }: Finished) -> Bytes {
         let mut state = self.progress.lock();
         if let Some(outlet) = &mut state.outlet {
             outlet.play(&undo.shown);

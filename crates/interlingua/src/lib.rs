@@ -8,6 +8,7 @@ pub mod config;
 mod exchange;
 pub mod keys;
 pub mod routing;
+mod state;
 pub mod store;
 pub mod transport;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Beta, CacheRules, MediaRules, ReasoningRules, SamplingRules, StateRules, ToolRules, When};
+use crate::failure::Failure;
 use crate::model::MediaKind;
 use crate::schema::Schemas;
 
@@ -82,6 +83,23 @@ impl Capabilities {
     /// does not, while a translated request keeps to what is safe.
     pub fn when(&self, translates: bool) -> &Self {
         self.assumed.as_deref().filter(|_| translates).unwrap_or(self)
+    }
+
+    /// The facts to go by once the vendor has rejected reasoning state, if `failure` says so for the first time.
+    pub fn after_rejection(&self, failure: &Failure) -> Option<Self> {
+        let said =
+            format!("{} {}", failure.code.as_deref().unwrap_or_default(), failure.message).to_lowercase();
+        let rejects = |phrase: &String| said.contains(&phrase.to_lowercase());
+        if self.state.refused
+            || !matches!(failure.status, 400 | 404 | 422)
+            || !self.state.rejections.iter().any(rejects)
+        {
+            return None;
+        }
+        let mut wary = self.clone();
+        wary.state.refused = true;
+        wary.assumed.iter_mut().for_each(|assumed| assumed.state.refused = true);
+        Some(wary)
     }
 }
 

@@ -5,6 +5,7 @@ use interlingua_core::failure::{ErrorClass, Failure};
 use interlingua_core::json::{At, Writer};
 use interlingua_core::model::{Reason, Reply, Request, Role, Turn};
 use interlingua_core::notes::{NoteKind, Notes};
+use interlingua_core::state;
 
 use super::{Exchange, Finished};
 use crate::Call;
@@ -21,7 +22,14 @@ impl Exchange {
         let mut corrected: Option<Call> = None;
         let mut corrections = 0;
         loop {
-            let finished = self.carry_on(&mut prepared).await?;
+            let mut finished = match self.carry_on(&mut prepared, corrections > 0).await {
+                Ok(finished) => finished,
+                Err(failure) => {
+                    prepared =
+                        self.recover(corrected.as_ref().unwrap_or(&self.call), &prepared.target, failure)?;
+                    continue;
+                }
+            };
             let Err(violation) = prepared.guarantees.check(&finished.undo.shown) else { return Ok(finished) };
             if !violation.curable || corrections == MAX_CORRECTIONS {
                 let message = format!("{} did not keep the output contract: {violation}", prepared.target);
@@ -33,19 +41,22 @@ impl Exchange {
             let message = format!("the model was asked again, because {violation}");
             self.progress.lock().reply_notes().on_reply(NoteKind::Changed, "asked_again", "", message);
             let call = corrected.get_or_insert_with(|| self.call.clone());
+            finished.undo.shown.blocks = finished.undo.unsealed().to_vec();
             violation.correction(&mut call.request, &finished.undo.shown);
+            state::open(&mut call.request);
             prepared = Prepared::new(call, prepared.target);
         }
     }
 
     /// Calls the target until its answer is finished.
-    async fn carry_on(&mut self, prepared: &mut Prepared) -> Result<Finished, Failure> {
+    async fn carry_on(&mut self, prepared: &mut Prepared, is_corrected: bool) -> Result<Finished, Failure> {
         let translates = prepared.target.protocol != self.call.protocol;
         let mut stages = std::mem::take(&mut prepared.stages);
         if translates {
             stages.push(Box::new(MintCallIds::all(&self.context.id)));
         }
         let mut undo = Undo::new(prepared.target.protocol, self.call.protocol, stages);
+        let issued = self.seal(prepared, is_corrected, &mut undo);
         if let Some(outlet) = &mut self.progress.lock().outlet {
             outlet.begin(&mut undo, !prepared.guarantees.is_empty());
         }
@@ -61,7 +72,7 @@ impl Exchange {
             {
                 undo.shown.usage = usage;
                 undo.verdict(self.progress.lock().reply_notes())?;
-                return Ok(Finished { undo, body });
+                return Ok(Finished { undo, body, issued });
             }
             hops += 1;
             let message = "the vendor paused its answer, and was asked to carry on";

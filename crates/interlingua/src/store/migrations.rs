@@ -7,6 +7,7 @@ use super::StoreError;
 /// The files that lead to each version from the one before. A released version never changes.
 const VERSIONS: &[&[&str]] = &[&[
     include_str!("migrations/1/store.sql"), // First, since it marks the file as ours.
+    include_str!("migrations/1/reasoning.sql"),
 ]];
 
 /// The value that `migrations/1/store.sql` sets.
