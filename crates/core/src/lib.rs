@@ -4,6 +4,7 @@
 
 pub mod adapt;
 pub mod codec;
+pub mod estimate;
 pub mod failure;
 pub mod json;
 pub mod model;
