@@ -1,5 +1,7 @@
 //! One classification of everything that can go wrong, whoever reports it.
 
+mod hints;
+mod rules;
 mod upstream;
 
 use std::time::Duration;
@@ -27,6 +29,7 @@ pub enum ErrorClass {
     Network,
     /// A stream ended before its terminal event.
     InterruptedStream,
+    /// A tool could not be run, or the vendor could not accept the model's call of it.
     ToolFailure,
 }
 
@@ -79,6 +82,8 @@ pub struct Failure {
     pub code: Option<String>,
     /// How long the vendor or the gateway says to wait.
     pub retry_after: Option<Duration>,
+    /// The vendor says not to try again, whatever the class.
+    pub is_final: bool,
     /// The error as the upstream wrote it.
     pub original: Option<Box<Original>>,
 }
@@ -94,7 +99,16 @@ pub struct Original {
 impl Failure {
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
         let (status, message) = (class.usual_status(), message.into());
-        Self { class, status, message, path: None, code: None, retry_after: None, original: None }
+        Self {
+            class,
+            status,
+            message,
+            path: None,
+            code: None,
+            retry_after: None,
+            is_final: false,
+            original: None,
+        }
     }
 
     pub fn with_status(self, status: u16) -> Self {
@@ -119,9 +133,13 @@ impl Failure {
         self
     }
 
-    /// The upstream's error, if it is in `protocol`.
+    /// The upstream's error, if it is in `protocol` and has its message where SDKs look. Lookalike servers
+    /// have many other shapes.
     pub fn original(&self, protocol: Protocol) -> Option<&Original> {
-        self.original.as_deref().filter(|original| original.protocol == protocol)
+        let original = self.original.as_deref().filter(|original| original.protocol == protocol)?;
+        let document = original.body.document().ok()?;
+        let message = document.root().find(&["error", "message"])?.str().ok()?;
+        (message.trim() == self.message && document.root().get("choices").is_none()).then_some(original)
     }
 }
 

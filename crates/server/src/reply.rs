@@ -47,7 +47,7 @@ pub(crate) fn failure(protocol: Protocol, failure: &Failure) -> Response<Payload
     let status = protocol.codec().encode_failure(failure, &mut body);
     let mut response = json(status, body.into_bytes());
     let headers = response.headers_mut();
-    let should_retry = if failure.class.is_retryable() { "true" } else { "false" };
+    let should_retry = if failure.is_retryable() { "true" } else { "false" };
     headers.insert("x-should-retry", HeaderValue::from_static(should_retry));
     if let Some(wait) = failure.retry_after {
         let millis = u64::try_from(wait.as_millis()).unwrap_or(u64::MAX);

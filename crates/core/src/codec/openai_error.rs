@@ -1,7 +1,7 @@
 //! The error body that OpenAI's protocols share.
 
 use crate::Protocol;
-use crate::failure::{ErrorClass, Failure, Original};
+use crate::failure::{ErrorClass, Failure};
 use crate::json::Writer;
 
 /// Clients compact their history when they read this code.
@@ -9,7 +9,7 @@ const OVERFLOW: &str = "context_length_exceeded";
 
 /// Writes an error body and returns its HTTP status.
 pub(super) fn encode(protocol: Protocol, failure: &Failure, out: &mut Writer) -> u16 {
-    if let Some(original) = failure.original(protocol).filter(|original| serves(original, failure)) {
+    if let Some(original) = failure.original(protocol).filter(|_| serves(failure)) {
         out.value(&original.body);
         return original.status;
     }
@@ -46,11 +46,7 @@ pub(super) fn code(failure: &Failure) -> &str {
     }
 }
 
-/// Whether the upstream's own body has the shape that SDKs raise on. Lookalike servers have many others.
-fn serves(original: &Original, failure: &Failure) -> bool {
-    let Ok(document) = original.body.document() else { return false };
-    let word = |name| document.root().find(&["error", name])?.str().ok();
-    word("message").is_some()
-        && document.root().get("choices").is_none()
-        && (failure.class != ErrorClass::ContextOverflow || word("code").as_deref() == Some(OVERFLOW))
+/// Whether the upstream's own body has the code that clients act on. Lookalike servers have others.
+fn serves(failure: &Failure) -> bool {
+    failure.class != ErrorClass::ContextOverflow || failure.code.as_deref() == Some(OVERFLOW)
 }

@@ -3,6 +3,8 @@
 
 mod chat;
 mod codecs;
+mod estimate;
+mod failures;
 mod generate_content;
 mod interactions;
 mod parameters;

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, USER_AGENT};
@@ -99,7 +99,7 @@ impl Exchange {
         }
         let body = self.within(self.config.timeouts.connect, "no error body", body.collect(MAX_ERROR)).await;
         let failure = Failure::from_upstream(target.protocol, head.status.as_u16(), body.unwrap_or_default());
-        Failure { retry_after: retry_after(&head.headers).or(failure.retry_after), ..failure }
+        failure.with_headers(|name| head.headers.get(name)?.to_str().ok(), SystemTime::now())
     }
 
     async fn read_stream(
@@ -181,12 +181,6 @@ pub(crate) fn http_request(
         .map_err(|_| Failure::new(ErrorClass::InvalidRequest, "the model's name does not fit in a URL"))?;
     *request.headers_mut() = headers;
     Ok(request)
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let number = |name| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
-    let seconds = number("retry-after-ms").map(|millis| millis / 1000.0).or(number("retry-after"))?;
-    Duration::try_from_secs_f64(seconds).ok()
 }
 
 impl From<TransportError> for Failure {

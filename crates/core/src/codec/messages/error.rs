@@ -25,7 +25,12 @@ pub(super) fn encode(failure: &Failure, out: &mut Writer) -> u16 {
         (_, status @ ..500) => (status, "invalid_request_error"),
         (_, status) => (status, "api_error"),
     };
-    let lead = if needs_wording { format!("{OVERFLOW}: ") } else { String::new() };
+    let lead = match failure.overflow() {
+        _ if !needs_wording => String::new(),
+        // From this form clients learn how much to cut.
+        Some((needed, limit)) => format!("{OVERFLOW}: {needed} tokens > {limit} maximum. "),
+        None => format!("{OVERFLOW}: "),
+    };
     out.object(|out| {
         out.tag("type", "error");
         out.member("error").object(|out| {
