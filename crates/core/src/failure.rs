@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::Protocol;
 use crate::json::{Invalid, Json};
 
+const REDACTED: &str = "[redacted]";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorClass {
@@ -127,10 +129,21 @@ impl Failure {
 
     /// This failure with no trace of `secret`, which an upstream may have repeated.
     pub fn without(mut self, secret: &str) -> Self {
-        self.message = self.message.replace(secret, "[redacted]");
+        self.message = self.message.replace(secret, REDACTED);
         self.code.take_if(|code| code.contains(secret));
-        self.original.take_if(|original| original.body.as_str().replace("\\/", "/").contains(secret));
+        self.original = self.original.take().and_then(|mut original| {
+            let plain = original.body.as_str().replace("\\/", "/");
+            if plain.contains(secret) {
+                original.body = Json::parse(plain.replace(secret, REDACTED)).ok()?;
+            }
+            Some(original)
+        });
         self
+    }
+
+    /// Whether the gateway gave this verdict itself, under a code of its own, so that no upstream is at fault.
+    pub fn is_own(&self) -> bool {
+        self.code.is_some() && self.original.is_none()
     }
 
     /// The upstream's error, if it is in `protocol` and has its message where SDKs look. Lookalike servers

@@ -34,7 +34,7 @@ pub(super) fn encode(protocol: Protocol, failure: &Failure, out: &mut Writer) ->
 
 /// The code of a failure. Clients act on some of OpenAI's, so those come before any other vendor's.
 pub(super) fn code(failure: &Failure) -> &str {
-    let own = failure.code.as_deref().filter(|_| failure.original.is_none());
+    let own = failure.code.as_deref().filter(|_| failure.is_own());
     match (failure.class, failure.status) {
         (ErrorClass::ContextOverflow, _) => OVERFLOW,
         (ErrorClass::QuotaExhausted, _) => own.unwrap_or("insufficient_quota"),

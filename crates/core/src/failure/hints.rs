@@ -20,7 +20,8 @@ impl Failure {
             let Ok(date) = DateTimeParser::new().parse_timestamp(value) else {
                 return seconds(value.parse().ok()?);
             };
-            Some(SystemTime::from(date).duration_since(now).unwrap_or_default().min(LONGEST_WAIT))
+            let now = now.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs_f64();
+            seconds((date.as_second() as f64 - now).max(0.0))
         };
         Self {
             retry_after: millis.or_else(after).or(self.retry_after),

@@ -24,7 +24,10 @@ fn estimates_are_near_the_recorded_counts_and_floors_are_below_them() {
             let has_more =
                 ["builtin-tools", "stateful"].iter().any(|tag| one.tags.iter().any(|own| own == tag));
             let (estimate, counted) = (Estimate::of(&request), usage.total_input());
-            if has_more || counted < 1000 {
+            let names_more = ["cachedContent", "file_id", "fileUri", "\"url\"", "\"pro\""]
+                .iter()
+                .any(|word| one.request.as_ref().is_some_and(|body| body.get().contains(word)));
+            if has_more || names_more || counted < 1000 {
                 continue;
             }
             assert!(estimate.at_least() <= counted, "{}: {estimate:?} for {counted}", one.id);

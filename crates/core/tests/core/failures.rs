@@ -74,7 +74,6 @@ fn read(protocol: Protocol, recording: &Recording) -> Failure {
     }
     let mut inlet = Inlet::new(protocol);
     inlet.feed(body);
-    inlet.feed_end();
     let error = std::iter::from_fn(|| inlet.next_frame().transpose()).find_map(Result::err);
     error.or_else(|| inlet.finish().err()).unwrap()
 }
