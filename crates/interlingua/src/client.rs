@@ -12,6 +12,7 @@ use interlingua_core::notes::{LossPolicy, Note};
 use crate::Config;
 use crate::exchange::{self, AnswerStream};
 use crate::keys::Key;
+use crate::routing::{Health, PassedOver};
 use crate::state::Memory;
 use crate::store::Store;
 use crate::transport::Transport;
@@ -21,6 +22,7 @@ use crate::transport::Transport;
 pub struct Client {
     config: Arc<Config>,
     store: Store,
+    pub(crate) health: Health,
     pub(crate) memory: Memory,
     pub(crate) transport: Transport,
 }
@@ -79,13 +81,21 @@ pub struct Summary {
     /// `provider/model` of the last attempt.
     pub target: Option<String>,
     pub notes: Vec<Note>,
+    /// The targets that routing passed over, each with the reason.
+    pub passed_over: Vec<PassedOver>,
 }
 
 impl Client {
     /// A client that keeps its state and its ledger in `store`.
     pub fn new(config: Config, store: Store) -> Self {
         let memory = Memory::new(store.clone());
-        Self { memory, transport: Transport::new(config.timeouts.connect), config: Arc::new(config), store }
+        Self {
+            health: Health::default(),
+            memory,
+            transport: Transport::new(config.timeouts.connect),
+            config: Arc::new(config),
+            store,
+        }
     }
 
     /// The same client with connections of its own, for use on another runtime.

@@ -18,7 +18,8 @@ pub use self::error::ConfigError;
 pub(crate) use self::error::Fault;
 pub use self::provider::Provider;
 pub use self::timeouts::Timeouts;
-use crate::routing::{RouteEntry, Routes};
+pub(crate) use self::timeouts::seconds;
+use crate::routing::{Retries, RouteEntry, Routes};
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 4545);
 const DEFAULT_MAX_BODY_MB: usize = 64;
@@ -36,6 +37,7 @@ pub struct Config {
     /// The largest request body in bytes, after decompression.
     pub max_body: usize,
     pub timeouts: Timeouts,
+    pub retries: Retries,
     pub registry: Registry,
     pub providers: BTreeMap<String, Arc<Provider>>,
     pub routes: Routes,
@@ -50,6 +52,7 @@ struct File {
     loss: LossPolicy,
     max_body_mb: Option<std::num::NonZeroU16>,
     timeouts: Timeouts,
+    retries: Retries,
     providers: BTreeMap<Spanned<String>, provider::Entry>,
     models: BTreeMap<Spanned<String>, toml::Table>,
     routes: BTreeMap<Spanned<String>, RouteEntry>,
@@ -98,6 +101,7 @@ impl Config {
             loss: file.loss,
             max_body: file.max_body_mb.map_or(DEFAULT_MAX_BODY_MB, |size| size.get().into()) << 20,
             timeouts: file.timeouts,
+            retries: file.retries,
             routes: Routes::check(file.routes, &providers, &registry)?,
             registry,
             providers,

@@ -24,7 +24,7 @@ use tokio::time::Instant;
 
 use self::progress::Progress;
 pub use self::streaming::AnswerStream;
-use crate::routing::Plan;
+use crate::routing::{Next, Plan, Start};
 use crate::{Answer, Body, Call, Client, Config};
 
 struct Exchange {
@@ -35,6 +35,8 @@ struct Exchange {
     context: ReplyContext,
     progress: Progress,
     deadline: Instant,
+    /// When a stream's first content came.
+    first_content: Option<Instant>,
     /// A digest of the conversation, under which the reply's reasoning state is kept.
     history: u64,
 }
@@ -63,8 +65,16 @@ pub(crate) async fn start(client: Client, call: Call) -> Answer {
     let (streams, json_array, timeouts) = (outlet.is_some(), call.json_array, config.timeouts);
     let progress = Progress::new(format!("req_{}", context.id), outlet);
     let deadline = Instant::now() + timeouts.total;
-    let exchange =
-        Exchange { client, config, call, context, progress: progress.clone(), deadline, history: 0 };
+    let exchange = Exchange {
+        client,
+        config,
+        call,
+        context,
+        progress: progress.clone(),
+        deadline,
+        first_content: None,
+        history: 0,
+    };
     let body = if streams {
         AnswerStream::open(exchange.run(), progress.clone(), json_array, timeouts.keep_alive)
             .await
@@ -96,17 +106,30 @@ impl Exchange {
     }
 
     async fn try_targets(&mut self) -> Result<Finished, Failure> {
-        let mut plan = Plan::new(&self.config, &self.call)?;
+        let mut plan = Plan::new(&self.config, &self.client.health, &self.call, Start::now())?;
         loop {
-            let prepared = plan.next(&self.call).await.map_err(|refused| {
-                self.progress.begin(None, refused.notes);
+            let now = Instant::now().into_std();
+            let next = plan.next(&self.call, now);
+            self.progress.pass_over(plan.passed_over(now));
+            let Next { prepared, wait } = next.map_err(|refused| {
+                refused.notes.into_iter().for_each(|notes| self.progress.begin(None, notes));
                 refused.failure
             })?;
-            match self.converse(prepared).await {
-                Ok(finished) => return Ok(finished),
+            if !wait.is_zero() {
+                tokio::time::sleep(wait).await;
+            }
+            let outcome = self.converse(prepared).await;
+            let now = Instant::now().into_std();
+            match outcome {
+                Ok(finished) => {
+                    plan.succeeded(self.first_content.map_or(now, Instant::into_std), now);
+                    return Ok(finished);
+                }
                 // Content has gone out, so another attempt would repeat it.
-                Err(failure) if self.progress.has_content() => return Err(failure),
-                Err(failure) => plan.failed(failure)?,
+                Err(failure) if self.progress.has_content() => {
+                    return plan.failed(failure.clone(), now).and(Err(failure));
+                }
+                Err(failure) => plan.failed(failure, now)?,
             }
         }
     }

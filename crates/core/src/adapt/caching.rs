@@ -125,11 +125,5 @@ fn fitted(asked: &[CacheMark], rules: &CacheRules, fit: &mut Fit<'_>) -> Vec<Opt
 
 /// The lifetime that differs from the wanted one by the smallest factor.
 fn nearest(wanted: Lifetime, offered: &[Lifetime]) -> Option<Lifetime> {
-    let minutes = |lifetime| match lifetime {
-        Lifetime::FiveMinutes => 5,
-        Lifetime::HalfHour => 30,
-        Lifetime::Hour => 60,
-        Lifetime::TwelveHours => 720,
-    };
-    offered.iter().copied().min_by_key(|one| minutes(wanted.max(*one)) / minutes(wanted.min(*one)))
+    offered.iter().copied().min_by_key(|one| wanted.max(*one).minutes() / wanted.min(*one).minutes())
 }

@@ -276,6 +276,15 @@ impl Lifetime {
         }
     }
 
+    pub fn minutes(self) -> u64 {
+        match self {
+            Self::FiveMinutes => 5,
+            Self::HalfHour => 30,
+            Self::Hour => 60,
+            Self::TwelveHours => 720,
+        }
+    }
+
     /// Reads a lifetime. One that is not known yet is `None`.
     pub fn decode(node: Node<'_>) -> Result<Option<Self>, Invalid> {
         let name = node.str()?;

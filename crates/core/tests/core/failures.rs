@@ -120,7 +120,8 @@ fn p33_every_recorded_error_reaches_every_client_in_its_own_terms() {
             let case = format!("{} to {client}: {status} {error}", recording.id);
             let message = error["message"].as_str().expect(&case);
             assert!(message.contains(&failure.message), "{case}");
-            let is_passed_on = client == protocol && status == recording.status && status < 500;
+            let is_vendors = status == recording.status || error["status_code"] == status;
+            let is_passed_on = client == protocol && is_vendors && status < 500;
             let fits = match failure.class {
                 ContextOverflow => status == 400,
                 _ if is_passed_on => true,

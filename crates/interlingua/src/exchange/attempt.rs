@@ -142,7 +142,8 @@ impl Exchange {
             if taken > 0 {
                 last_read = Instant::now();
             }
-            if outlet.has_content() && !self.call.request.turns.is_empty() {
+            if outlet.has_content() && self.first_content.is_none() {
+                self.first_content = Some(last_read);
                 self.call.request = Request::default();
                 if !prepared.may_be_carried_on() {
                     prepared.request = Request::default();

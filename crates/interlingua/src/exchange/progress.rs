@@ -8,7 +8,7 @@ use interlingua_core::notes::{Note, Notes};
 use interlingua_core::stream::Outlet;
 
 use crate::Summary;
-use crate::routing::Target;
+use crate::routing::{PassedOver, Target};
 
 /// The exchange and its stream are polled by one task, so the lock is never contended.
 #[derive(Clone)]
@@ -51,6 +51,16 @@ impl Progress {
         state.summary.target = target.map(Target::to_string);
         state.summary.notes = notes;
         *state.reply_notes() = Notes::default();
+    }
+
+    /// Records why targets were passed over. A target's first reason stands.
+    pub fn pass_over(&self, targets: Vec<PassedOver>) {
+        for new in targets {
+            let known = &mut self.lock().summary.passed_over;
+            if !known.iter().any(|one| one.target == new.target && one.protocol == new.protocol) {
+                known.push(new);
+            }
+        }
     }
 
     pub fn has_content(&self) -> bool {

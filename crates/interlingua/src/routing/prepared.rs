@@ -1,0 +1,51 @@
+//! One attempt's request, adapted to its target and encoded.
+
+use bytes::Bytes;
+use http::HeaderMap;
+use interlingua_core::adapt::{Adapted, Guarantees, Stage, adapt};
+use interlingua_core::model::Request;
+use interlingua_core::notes::Note;
+
+use super::Target;
+use crate::Call;
+
+/// A request that is ready to be sent to a target.
+pub struct Prepared {
+    pub target: Target,
+    /// The request as the target will read it.
+    pub request: Request,
+    pub body: Vec<Bytes>,
+    pub headers: HeaderMap,
+    pub notes: Vec<Note>,
+    pub stages: Vec<Box<dyn Stage>>,
+    pub guarantees: Guarantees,
+}
+
+impl Prepared {
+    /// Builds an attempt from the client's own request, never from an earlier attempt's.
+    pub fn new(call: &Call, target: Target) -> Self {
+        let mut adapted = adapt(&call.request, target.facts());
+        let translates = call.request.protocol != Some(target.protocol);
+        if translates && target.provider.store && target.protocol.stores_by_default() {
+            adapted.request.settings.edit().store = Some(true.into());
+        }
+        let wire = target.protocol.codec().wire();
+        let mut headers = HeaderMap::new();
+        for name in wire.passed_headers.iter().filter(|_| !translates) {
+            call.headers.get_all(*name).iter().for_each(|value| _ = headers.append(*name, value.clone()));
+        }
+        for (name, value) in wire.default_headers {
+            headers.entry(*name).or_insert(http::HeaderValue::from_static(value));
+        }
+        let body = adapted.encode(target.facts()).into_chunks();
+        let Adapted { request, notes, undo: stages, guarantees, .. } = adapted;
+        Self { target, request, body, headers, notes: notes.into_list(), stages, guarantees }
+    }
+
+    /// Whether the vendor may leave its answer unfinished, so that the request is needed again.
+    pub fn may_be_carried_on(&self) -> bool {
+        let limit = self.request.settings.max_output_tokens.as_ref().map_or(u64::MAX, |limit| limit.value);
+        self.target.protocol.longest_hop().is_some_and(|hop| limit > hop)
+            || self.request.tools().iter().any(|tool| tool.as_function().is_none())
+    }
+}
