@@ -1,5 +1,6 @@
 //! The `interlingua` command.
 
+mod models;
 mod serve;
 mod setup;
 mod translate;
@@ -20,12 +21,15 @@ enum Command {
     Serve(serve::Args),
     /// Translate a request, reply or stream between protocols, offline
     Translate(translate::Args),
+    /// List the models and routes, or show what is known of one
+    Models(models::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
         Command::Translate(args) => translate::run(&args),
+        Command::Models(args) => models::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

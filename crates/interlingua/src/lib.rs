@@ -3,6 +3,7 @@
 //! A [`Client`] takes a [`Call`] in any of the five protocols, sends it to a configured upstream in any of the
 //! five, and answers in the caller's.
 
+mod catalog;
 mod client;
 pub mod config;
 mod exchange;
@@ -12,6 +13,7 @@ mod state;
 pub mod store;
 pub mod transport;
 
+pub use catalog::Offer;
 pub use client::{Answer, Body, Call, Client, Summary};
 pub use config::Config;
 pub use exchange::AnswerStream;

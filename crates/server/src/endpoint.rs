@@ -2,11 +2,13 @@
 
 use http::request::Parts;
 use http::{Method, Uri};
-use interlingua::Protocol;
+use interlingua::{ErrorClass, Failure, Protocol};
 use percent_encoding::percent_decode_str;
 
 pub(crate) enum Endpoint {
     Generate(Generate),
+    Models,
+    Model(String),
     /// Codex tries a WebSocket first, and falls back at once when it is told to.
     WebSocket,
     WrongMethod,
@@ -25,6 +27,15 @@ impl Endpoint {
     pub fn of(head: &Parts) -> (Protocol, Self) {
         let path = head.uri.path().trim_end_matches('/');
         let versioned = path.strip_prefix("/v1/").or(path.strip_prefix("/v1beta/")).unwrap_or_default();
+        if head.method == Method::GET {
+            match versioned.split_once('/') {
+                None if versioned == "models" => return (speaker(head), Self::Models),
+                Some(("models", id)) if !id.ends_with("enerateContent") => {
+                    return (speaker(head), Self::Model(decoded(id)));
+                }
+                _ => {}
+            }
+        }
         let (protocol, generate) = match versioned {
             "chat/completions" => (Protocol::Chat, Generate::default()),
             "responses" if head.headers.contains_key("upgrade") => {
@@ -49,11 +60,27 @@ impl Endpoint {
 /// Splits `MODEL:ACTION`. A model may hold slashes and colons of its own.
 fn model_and_action(segment: &str) -> Option<(String, &str)> {
     let (model, action) = segment.rsplit_once(':').or(segment.rsplit_once("%3A"))?;
-    Some((percent_decode_str(model).decode_utf8_lossy().into_owned(), action))
+    Some((decoded(model), action))
+}
+
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 pub(crate) fn query<'a>(uri: &'a Uri, name: &str) -> Option<&'a str> {
     uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+}
+
+/// A query parameter's text, unless it is absent or empty.
+pub(crate) fn decoded_query(uri: &Uri, name: &str) -> Option<String> {
+    query(uri, name).filter(|value| !value.is_empty()).map(decoded)
+}
+
+/// A page's size. Zero leaves it to the gateway.
+pub(crate) fn page_size(uri: &Uri, name: &str) -> Result<Option<usize>, Failure> {
+    let size = query(uri, name).map(str::parse::<usize>).transpose();
+    let invalid = |_| Failure::new(ErrorClass::InvalidRequest, format!("{name} must be a whole number"));
+    Ok(size.map_err(invalid)?.filter(|size| *size > 0))
 }
 
 /// Whose SDK is calling, for a path that does not say.

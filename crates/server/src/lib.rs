@@ -4,6 +4,7 @@ mod body;
 mod endpoint;
 mod generate;
 mod guard;
+mod models;
 mod reply;
 mod serve;
 mod service;
