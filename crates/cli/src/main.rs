@@ -1,9 +1,11 @@
 //! The `interlingua` command.
 
+mod import;
 mod models;
 mod serve;
 mod setup;
 mod translate;
+mod usage;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -23,6 +25,8 @@ enum Command {
     Translate(translate::Args),
     /// List the models and routes, or show what is known of one
     Models(models::Args),
+    /// Report requests, tokens, cost and latency from the ledger
+    Usage(usage::Args),
 }
 
 fn main() -> ExitCode {
@@ -30,6 +34,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Translate(args) => translate::run(&args),
         Command::Models(args) => models::run(&args),
+        Command::Usage(args) => usage::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -11,10 +11,14 @@ use interlingua_core::pricing::{Price, Rate};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::import;
 use crate::setup::ConfigArg;
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
     /// A model, route or provider/model to show in full, or part of a name to list
     name: Option<String>,
     /// Print JSON
@@ -22,6 +26,12 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     config: ConfigArg,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Refresh the prices from a genai-prices data file
+    Import(import::Args),
 }
 
 #[derive(Serialize)]
@@ -38,6 +48,9 @@ struct Row {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    if let Some(Action::Import(args)) = &args.action {
+        return import::run(args);
+    }
     // Without its keys a file cannot be loaded for use, but it can still be described.
     let config = args.config.load().or_else(|_| args.config.load_offline())?;
     let name = args.name.as_deref().unwrap_or_default();

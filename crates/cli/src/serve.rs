@@ -27,9 +27,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (listen, providers) = (config.listen, describe_providers(&config));
     let store = Store::open(config.store.as_deref())?;
     let client = Client::new(config, store);
-    let gateway = Gateway::bind(client).with_context(|| format!("cannot listen on {listen}"))?;
+    let gateway = Gateway::bind(client.clone()).with_context(|| format!("cannot listen on {listen}"))?;
     writeln!(io::stderr(), "Interlingua is listening on http://{}\n{providers}", gateway.address()?)?;
-    Ok(gateway.serve(async { _ = tokio::signal::ctrl_c().await }).await?)
+    gateway.serve(async { _ = tokio::signal::ctrl_c().await }).await?;
+    Ok(client.ledger().flush().await?)
 }
 
 fn describe_providers(config: &Config) -> String {

@@ -23,6 +23,8 @@ pub use self::list::PriceList;
 pub use self::rate::Rate;
 use crate::model::{Lifetime, Tier, Usage};
 
+const CONFIGURED: &str = "configuration";
+
 /// A model's price: one [`Card`], or a list of them for its tiers, dates and lengths of input.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Price {
@@ -60,11 +62,16 @@ impl Price {
         if !cards.iter().all(has_base) {
             return Err("a table with `above` needs one without it, with the same `tier` and `from`".into());
         }
-        Ok(Self { version: "configuration".into(), cards })
+        Ok(Self { version: CONFIGURED.into(), cards })
     }
 
     pub fn version(&self) -> &str {
         &self.version
+    }
+
+    /// Whether the user gave this price, rather than a list.
+    pub fn is_configured(&self) -> bool {
+        self.version == CONFIGURED
     }
 
     /// The cards for `tier` that are in force at `time`: the base, then those for longer input.

@@ -8,10 +8,12 @@ use interlingua_core::Protocol;
 use interlingua_core::failure::Failure;
 use interlingua_core::model::Request;
 use interlingua_core::notes::{LossPolicy, Note};
+use interlingua_core::pricing::Decimal;
 
 use crate::Config;
 use crate::exchange::{self, AnswerStream};
 use crate::keys::Key;
+use crate::ledger::Ledger;
 use crate::routing::{Health, PassedOver};
 use crate::state::Memory;
 use crate::store::Store;
@@ -24,6 +26,7 @@ pub struct Client {
     store: Store,
     pub(crate) health: Health,
     pub(crate) memory: Memory,
+    ledger: Ledger,
     pub(crate) transport: Transport,
 }
 
@@ -83,6 +86,8 @@ pub struct Summary {
     pub notes: Vec<Note>,
     /// The targets that routing passed over, each with the reason.
     pub passed_over: Vec<PassedOver>,
+    /// US dollars for the attempts that have ended. `None` before the first, and if any part is unknown.
+    pub cost: Option<Decimal>,
 }
 
 impl Client {
@@ -92,6 +97,7 @@ impl Client {
         Self {
             health: Health::default(),
             memory,
+            ledger: Ledger::new(store.clone()),
             transport: Transport::new(config.timeouts.connect),
             config: Arc::new(config),
             store,
@@ -109,6 +115,10 @@ impl Client {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
     }
 
     /// Sends a call. A streamed one returns when its first bytes are ready.

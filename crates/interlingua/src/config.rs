@@ -1,6 +1,7 @@
 //! The configuration, checked once so that nothing later has to doubt it.
 
 mod error;
+mod prices;
 mod provider;
 mod timeouts;
 
@@ -16,6 +17,7 @@ use toml::Spanned;
 
 pub use self::error::ConfigError;
 pub(crate) use self::error::Fault;
+pub use self::prices::ImportedPrices;
 pub use self::provider::Provider;
 pub use self::timeouts::Timeouts;
 pub(crate) use self::timeouts::seconds;
@@ -61,7 +63,7 @@ struct File {
 impl Config {
     /// The configuration without a file: each vendor whose usual key variable is set.
     pub fn from_env() -> Result<Self, ConfigError> {
-        Self::parse("", &process_env)
+        Self::parse("", &process_env)?.with_imported_prices()
     }
 
     /// Reads a file, with keys from this process's environment.
@@ -76,7 +78,12 @@ impl Config {
 
     fn read(path: &Path, env: Env<'_>) -> Result<Self, ConfigError> {
         let text = std::fs::read_to_string(path).map_err(|error| ConfigError::unreadable(path, &error))?;
-        Self::parse(&text, env).map_err(|error| error.in_file(path))
+        Self::parse(&text, env).map_err(|error| error.in_file(path))?.with_imported_prices()
+    }
+
+    fn with_imported_prices(self) -> Result<Self, ConfigError> {
+        let prices = ImportedPrices::of_user().map(|file| file.read()).transpose()?.unwrap_or_default();
+        Ok(Self { registry: self.registry.with_prices(prices), ..self })
     }
 
     /// Reads the text of a file, with keys from `env`.

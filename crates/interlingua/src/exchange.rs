@@ -7,12 +7,12 @@
 
 mod attempt;
 mod hops;
+mod meter;
 mod progress;
 mod reasoning;
 mod streaming;
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use interlingua_core::adapt::Undo;
@@ -20,8 +20,10 @@ use interlingua_core::codec::ReplyContext;
 use interlingua_core::failure::{ErrorClass, Failure};
 use interlingua_core::json::Writer;
 use interlingua_core::stream::{Frames, Outlet};
+use jiff::Timestamp;
 use tokio::time::Instant;
 
+use self::meter::Meter;
 use self::progress::Progress;
 pub use self::streaming::AnswerStream;
 use crate::routing::{Next, Plan, Start};
@@ -34,6 +36,7 @@ struct Exchange {
     call: Call,
     context: ReplyContext,
     progress: Progress,
+    meter: Meter,
     deadline: Instant,
     /// When a stream's first content came.
     first_content: Option<Instant>,
@@ -50,10 +53,10 @@ struct Finished {
 }
 
 pub(crate) async fn start(client: Client, call: Call) -> Answer {
-    let (config, request) = (client.config(), &call.request);
+    let (config, request, now) = (client.config(), &call.request, Timestamp::now());
     let context = ReplyContext {
         id: new_id(),
-        created: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs()),
+        created: now.as_second().unsigned_abs(),
         model: request.model.clone(),
         stream_usage: request.settings.stream_usage == Some(true),
         echo: request.document.as_ref().and_then(|body| call.protocol.codec().echo(body.root())),
@@ -63,7 +66,9 @@ pub(crate) async fn start(client: Client, call: Call) -> Answer {
         Outlet::new(call.protocol, context.clone(), frames)
     });
     let (streams, json_array, timeouts) = (outlet.is_some(), call.json_array, config.timeouts);
-    let progress = Progress::new(format!("req_{}", context.id), outlet);
+    // The time comes first, so that the ledger's index grows at its end.
+    let progress = Progress::new(format!("req_{:011x}{}", now.as_millisecond(), context.id), outlet);
+    let meter = Meter::new(client.ledger().clone(), config.clone(), &call, now, progress.clone());
     let deadline = Instant::now() + timeouts.total;
     let exchange = Exchange {
         client,
@@ -71,6 +76,7 @@ pub(crate) async fn start(client: Client, call: Call) -> Answer {
         call,
         context,
         progress: progress.clone(),
+        meter,
         deadline,
         first_content: None,
         history: 0,
@@ -94,6 +100,10 @@ fn new_id() -> String {
 impl Exchange {
     /// Gives an unstreamed reply's body. A streamed one has gone to the outlet.
     async fn run(mut self) -> Result<Bytes, Failure> {
+        self.answer().await.inspect_err(|failure| self.meter.failed(failure))
+    }
+
+    async fn answer(&mut self) -> Result<Bytes, Failure> {
         if self.call.request.model.is_empty() {
             let failure = Failure::new(ErrorClass::InvalidRequest, "model: this field is required; add it");
             return Err(Failure { path: Some("model".into()), ..failure });
@@ -102,7 +112,7 @@ impl Exchange {
         self.history = self.client.memory.restore(&scope, &mut self.call.request);
         let mut finished = self.try_targets().await?;
         self.keep_state(&mut finished).await;
-        Ok(self.deliver(finished))
+        self.deliver(finished)
     }
 
     async fn try_targets(&mut self) -> Result<Finished, Failure> {
@@ -118,7 +128,7 @@ impl Exchange {
             if !wait.is_zero() {
                 tokio::time::sleep(wait).await;
             }
-            let outcome = self.converse(prepared).await;
+            let outcome = self.converse(prepared).await.inspect_err(|failure| self.meter.failed(failure));
             let now = Instant::now().into_std();
             match outcome {
                 Ok(finished) => {
@@ -134,18 +144,25 @@ impl Exchange {
         }
     }
 
-    fn deliver(&self, Finished { undo, body, .. }: Finished) -> Bytes {
+    fn deliver(&mut self, Finished { undo, mut body, .. }: Finished) -> Result<Bytes, Failure> {
         let mut state = self.progress.lock();
         if let Some(outlet) = &mut state.outlet {
             outlet.play(&undo.shown);
+        } else if !undo.is_verbatim() {
+            let mut out = Writer::for_size(body.len());
+            self.call.protocol.codec().encode_reply(
+                &undo.shown,
+                &self.context,
+                &mut out,
+                state.reply_notes(),
+            );
+            body = out.into_bytes();
+        }
+        drop(state);
+        self.meter.answered()?;
+        if let Some(outlet) = &mut self.progress.lock().outlet {
             outlet.end(undo.shown.ending, undo.shown.usage);
-            return Bytes::new();
         }
-        if undo.is_verbatim() {
-            return body;
-        }
-        let mut out = Writer::for_size(body.len());
-        self.call.protocol.codec().encode_reply(&undo.shown, &self.context, &mut out, state.reply_notes());
-        out.into_bytes()
+        Ok(body)
     }
 }

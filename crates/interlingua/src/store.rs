@@ -7,6 +7,7 @@
 mod chores;
 mod error;
 mod file;
+mod journal;
 mod migrations;
 mod readers;
 mod sweep;
@@ -21,6 +22,8 @@ use rusqlite::Connection;
 
 use self::chores::Chores;
 pub use self::error::StoreError;
+pub(crate) use self::file::{create_private_folder, data_folder};
+use self::journal::Journal;
 use self::readers::Readers;
 pub use self::sweep::Retention;
 pub use self::writer::Commit;
@@ -40,6 +43,7 @@ pub struct Store {
 
 struct Database {
     path: Option<PathBuf>,
+    journal: Option<Journal>,
     queue: Queue,
     readers: Readers,
 }
@@ -73,7 +77,8 @@ impl Store {
         path: Option<PathBuf>,
     ) -> Result<Self, StoreError> {
         let (writer, queue) = Writer::start(connection)?;
-        let database = Arc::new(Database { path, queue, readers });
+        let journal = path.as_deref().map(Journal::beside);
+        let database = Arc::new(Database { path, journal, queue, readers });
         let chores = Chores::start(Self { database: database.clone(), background: None })?;
         Ok(Self { database, background: Some(Arc::new(Background { chores, _writer: writer })) })
     }
@@ -81,6 +86,11 @@ impl Store {
     /// The store's file, if it has one.
     pub fn path(&self) -> Option<&Path> {
         self.database.path.as_deref()
+    }
+
+    /// The ledger's way into a store that has a file.
+    pub(crate) fn journal(&self) -> Option<&Journal> {
+        self.database.journal.as_ref()
     }
 
     /// Queues `change` at once, and resolves when it is committed and would survive the death of the process.

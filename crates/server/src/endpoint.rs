@@ -9,6 +9,8 @@ pub(crate) enum Endpoint {
     Generate(Generate),
     Models,
     Model(String),
+    /// What the ledger holds of the request with this id.
+    Request(String),
     /// Codex tries a WebSocket first, and falls back at once when it is told to.
     WebSocket,
     WrongMethod,
@@ -26,6 +28,10 @@ impl Endpoint {
     /// The endpoint, and the protocol in which it answers.
     pub fn of(head: &Parts) -> (Protocol, Self) {
         let path = head.uri.path().trim_end_matches('/');
+        if let Some(id) = path.strip_prefix("/interlingua/requests/") {
+            let get = head.method == Method::GET;
+            return (speaker(head), if get { Self::Request(id.into()) } else { Self::WrongMethod });
+        }
         let versioned = path.strip_prefix("/v1/").or(path.strip_prefix("/v1beta/")).unwrap_or_default();
         if head.method == Method::GET {
             match versioned.split_once('/') {

@@ -21,12 +21,14 @@ pub(crate) async fn respond(
     body: Incoming,
 ) -> Result<Response<Payload>, Failure> {
     let Answer { summary, body } = client.send(call(client, protocol, how, head, body).await?).await;
+    // A stream's headers leave before its cost is known.
+    let cost = summary.cost.filter(|_| !matches!(body, Ok(Body::Stream(_))));
     let mut response = match body {
         Ok(Body::Whole(bytes)) => reply::json(200, bytes),
         Ok(Body::Stream(stream)) => reply::stream(protocol, stream),
         Err(failure) => reply::failure(protocol, &failure),
     };
-    describe(&summary, response.headers_mut());
+    describe(&Summary { cost, ..summary }, response.headers_mut());
     Ok(response)
 }
 
@@ -75,4 +77,5 @@ fn describe(summary: &Summary, headers: &mut HeaderMap) {
     }
     set("x-interlingua-target", summary.target.as_deref().unwrap_or_default());
     set("x-interlingua-notes", &codes.join(","));
+    set("x-interlingua-cost", &summary.cost.map(|usd| usd.to_string()).unwrap_or_default());
 }

@@ -6,6 +6,7 @@ mod generate;
 mod guard;
 mod models;
 mod reply;
+mod requests;
 mod serve;
 mod service;
 

@@ -6,7 +6,7 @@ use interlingua::{Client, ErrorClass, Failure};
 
 use crate::endpoint::Endpoint;
 use crate::reply::{self, Payload};
-use crate::{generate, guard, models};
+use crate::{generate, guard, models, requests};
 
 pub(crate) async fn respond(client: &Client, request: Request<Incoming>) -> Response<Payload> {
     let (head, body) = request.into_parts();
@@ -18,6 +18,7 @@ pub(crate) async fn respond(client: &Client, request: Request<Incoming>) -> Resp
         (_, Endpoint::Generate(how)) => generate::respond(client, protocol, how, head, body).await,
         (_, Endpoint::Models) => models::list(&client.config(), protocol, &head.uri),
         (_, Endpoint::Model(id)) => models::one(&client.config(), protocol, &id),
+        (_, Endpoint::Request(id)) => requests::respond(client, &id, "").await,
         (_, Endpoint::WebSocket) => refuse(426, "WebSockets are not served; send a POST".into()),
         (_, Endpoint::WrongMethod) => refuse(405, format!("{} is not served on this path", head.method)),
         (_, Endpoint::Unknown) => {

@@ -17,6 +17,8 @@ pub struct Undo {
     seal: Option<(Seal, Reply)>,
     /// The reply so far as the upstream gave it.
     pub raw: Reply,
+    /// The bytes of text, reasoning and arguments that the upstream gave, in unfinished blocks too.
+    pub raw_bytes: u64,
     /// The reply so far as the client gets it.
     pub shown: Reply,
     spare: Vec<Event>,
@@ -31,6 +33,7 @@ impl Undo {
             stages,
             seal: None,
             raw: Reply::default(),
+            raw_bytes: 0,
             shown: Reply::default(),
             spare: Vec::new(),
         }
@@ -58,7 +61,12 @@ impl Undo {
 
     /// Replaces the upstream's `events` by the client's.
     pub fn events(&mut self, events: &mut Vec<Event>, notes: &mut Notes) {
-        events.iter().for_each(|event| self.raw.fold(event));
+        for event in events.iter() {
+            self.raw.fold(event);
+            if let Event::Delta(text) = event {
+                self.raw_bytes += text.escaped().len() as u64;
+            }
+        }
         for stage in &mut self.stages {
             events.drain(..).for_each(|event| stage.event(event, &mut self.spare, notes));
             std::mem::swap(events, &mut self.spare);

@@ -16,6 +16,7 @@ use interlingua_core::stream::Inlet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Exchange;
+use super::meter::Reach;
 use crate::routing::{Prepared, Target};
 use crate::transport::{self, Incoming, TransportError};
 
@@ -25,6 +26,21 @@ const MAX_ERROR: usize = 1 << 20;
 /// How much of a stream is read before the client gets its turn, so that a slow one slows the upstream.
 const READ_AHEAD: usize = 256 << 10;
 
+/// An attempt under way, which is billed also when the client leaves and the exchange is dropped.
+struct Metered<'a> {
+    exchange: &'a mut Exchange,
+    prepared: &'a mut Prepared,
+    undo: &'a mut Undo,
+    outcome: Option<Result<(), Failure>>,
+}
+
+impl Drop for Metered<'_> {
+    fn drop(&mut self) {
+        let outcome = self.outcome.as_ref().map(|outcome| outcome.as_ref().copied());
+        self.exchange.meter.end(self.prepared, self.undo, outcome);
+    }
+}
+
 impl Exchange {
     /// Sends the prepared body and takes the reply through `undo`. Gives an unstreamed reply's own bytes.
     pub(super) async fn attempt(
@@ -32,7 +48,11 @@ impl Exchange {
         prepared: &mut Prepared,
         undo: &mut Undo,
     ) -> Result<Bytes, Failure> {
-        let outcome = self.call_upstream(prepared, undo).await;
+        self.meter.begin(prepared, undo)?;
+        let mut call = Metered { exchange: self, prepared, undo, outcome: None };
+        let outcome = call.exchange.call_upstream(call.prepared, call.undo).await;
+        call.outcome = Some(outcome.as_ref().map(drop).map_err(Failure::clone));
+        drop(call);
         outcome.map_err(|failure| match prepared.target.provider.secret() {
             Some(secret) => failure.without(secret),
             None => failure,
@@ -49,7 +69,11 @@ impl Exchange {
             std::mem::take(&mut prepared.body),
         )?;
         let limit = self.config.timeouts.first_byte;
-        let response = self.within(limit, "no reply", self.client.transport.send(request)).await?;
+        self.meter.flight.reach = Reach::Sent;
+        let sending = async { Ok(self.client.transport.send(request).await) };
+        let response = self.within(limit, "no reply", sending).await?;
+        self.meter.flight.reach = Reach::of(&response);
+        let response = response?;
         if !response.status().is_success() {
             return Err(self.refusal(&prepared.target, response).await);
         }
@@ -131,7 +155,9 @@ impl Exchange {
                 };
                 taken += chunk.len();
                 inlet.feed(chunk);
-                outlet.pump(&mut inlet, undo)?;
+                let pumped = outlet.pump(&mut inlet, undo);
+                undo.raw.usage = inlet.usage();
+                pumped?;
                 if inlet.is_done() {
                     return Poll::Ready(Ok(()));
                 } else if taken >= READ_AHEAD {
@@ -144,6 +170,7 @@ impl Exchange {
             }
             if outlet.has_content() && self.first_content.is_none() {
                 self.first_content = Some(last_read);
+                self.meter.content_began(&prepared.request, last_read);
                 self.call.request = Request::default();
                 if !prepared.may_be_carried_on() {
                     prepared.request = Request::default();

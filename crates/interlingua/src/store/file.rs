@@ -13,10 +13,14 @@ use super::{StoreError, migrations};
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// Where Interlingua keeps this user's files.
+pub(crate) fn data_folder() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.data_dir().join("interlingua"))
+}
+
 pub(super) fn locate(location: Option<&str>) -> Result<PathBuf, StoreError> {
     let Some(location) = location else {
-        let folder = etcetera::choose_base_strategy().map_err(|_| StoreError::NoDataFolder)?.data_dir();
-        return Ok(folder.join("interlingua").join("store.db"));
+        return Ok(data_folder().ok_or(StoreError::NoDataFolder)?.join("store.db"));
     };
     let path = location.strip_prefix("sqlite:").filter(|path| !path.is_empty());
     Ok(std::path::absolute(path.ok_or(StoreError::Location)?)?)
@@ -79,7 +83,7 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Options for writing a file that, if it is created, only its owner can read.
-pub(crate) fn private_file() -> OpenOptions {
+pub(super) fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

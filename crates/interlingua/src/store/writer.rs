@@ -27,6 +27,11 @@ pub(super) enum Durability {
 pub struct Commit<T>(oneshot::Receiver<Result<T, StoreError>>);
 
 impl<T> Commit<T> {
+    /// Leaves the write to itself, unless it has failed already, as it does on a full queue.
+    pub fn queued(mut self) -> Result<(), StoreError> {
+        self.0.try_recv().map_or(Ok(()), |result| result.map(drop))
+    }
+
     /// Blocks the thread until the write has ended. Async code awaits instead.
     pub fn wait(self) -> Result<T, StoreError> {
         futures_executor::block_on(tokio::task::unconstrained(self))

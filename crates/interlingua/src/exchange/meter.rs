@@ -1,0 +1,201 @@
+//! Gives each attempt its row in the ledger, however it ends.
+
+use std::sync::Arc;
+
+use http::Response;
+use interlingua_core::adapt::Undo;
+use interlingua_core::estimate::{Estimate, text_tokens};
+use interlingua_core::failure::Failure;
+use interlingua_core::model::{Request, Tier, Usage};
+use interlingua_core::pricing::{Cost, Decimal, Unknown};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::Progress;
+use crate::ledger::{Cause, Ledger, Outcome, Row};
+use crate::routing::{Prepared, Target};
+use crate::transport::TransportError;
+use crate::{Call, Config, Summary};
+
+/// Names come from clients and upstreams, and are cut to this many bytes.
+const MAX_NAME: usize = 256;
+
+/// How far an attempt got, which decides whether usage that was never reported is estimated.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// It was not sent, or the upstream turned it down.
+    Nowhere,
+    /// The upstream has it, or may have, and has not answered.
+    Sent,
+    /// The upstream began an answer.
+    Accepted,
+}
+
+impl Reach {
+    pub fn of<T>(response: &Result<Response<T>, TransportError>) -> Self {
+        match response {
+            Ok(response) if response.status().is_success() => Self::Accepted,
+            Err(error) if error.maybe_received() => Self::Sent,
+            _ => Self::Nowhere,
+        }
+    }
+}
+
+/// The row of a successful attempt is held until the exchange knows what became of the answer.
+pub(super) struct Meter {
+    ledger: Ledger,
+    config: Arc<Config>,
+    progress: Progress,
+    began: Instant,
+    /// That of the latest attempt, or of the request while there is none.
+    row: Row,
+    recorded: bool,
+    pub flight: Flight,
+}
+
+/// What is known of the attempt under way.
+pub(super) struct Flight {
+    pub reach: Reach,
+    started: Instant,
+    tier: Option<Tier>,
+    /// A guess at the input, made before the request was released.
+    input: Option<u64>,
+    /// The blocks and the bytes of text that earlier hops brought.
+    before: (usize, u64),
+}
+
+impl Flight {
+    fn new(started: Instant) -> Self {
+        Self { reach: Reach::Nowhere, started, tier: None, input: None, before: (0, 0) }
+    }
+}
+
+impl Meter {
+    pub fn new(ledger: Ledger, config: Arc<Config>, call: &Call, now: Timestamp, progress: Progress) -> Self {
+        let row = Row {
+            request_id: progress.lock().summary.request_id.clone(),
+            scope: call.scope().into(),
+            started: now,
+            key: call.key.as_ref().map(|key| key.name().into()),
+            task: call.task.as_deref().map(name),
+            model: name(&call.request.model),
+            outcome: Outcome::Abandoned,
+            ..Row::default()
+        };
+        let began = Instant::now();
+        Self { ledger, config, progress, began, row, recorded: false, flight: Flight::new(began) }
+    }
+
+    /// Opens an attempt's row. Nothing may be sent if this fails.
+    pub fn begin(&mut self, prepared: &Prepared, undo: &mut Undo) -> Result<(), Failure> {
+        if self.row.number > 0 {
+            self.record(if self.row.error.is_some() { Outcome::Failed } else { Outcome::FollowedUp })?;
+        }
+        self.ledger.ready()?;
+        let (row, now) = (&mut self.row, Instant::now());
+        let target = Some(name(&prepared.target.to_string()));
+        row.cause = match row.outcome {
+            _ if row.number == 0 => Cause::First,
+            _ if row.target != target => Cause::Fallback,
+            Outcome::FollowedUp => Cause::FollowUp,
+            _ => Cause::Retry,
+        };
+        row.number += 1;
+        (row.started, row.waited_us) = (Timestamp::now(), micros(self.began, now));
+        (row.target, row.endpoint) = (target, Some(prepared.target.protocol));
+        (row.error, row.status, row.first_token_us) = (None, None, None);
+        let tier = prepared.request.settings.tier.as_ref().map(|tier| tier.value);
+        self.flight = Flight { tier, before: (undo.raw.blocks.len(), undo.raw_bytes), ..Flight::new(now) };
+        undo.raw.usage = None;
+        self.recorded = false;
+        Ok(())
+    }
+
+    /// Takes in that a stream's first content went out, after which `request` is released.
+    pub fn content_began(&mut self, request: &Request, time: Instant) {
+        self.row.first_token_us = Some(micros(self.flight.started, time));
+        self.flight.input = Some(Estimate::of(request).tokens());
+    }
+
+    /// Bills the attempt. It has no `result` if the exchange was dropped while it ran.
+    pub fn end(&mut self, prepared: &Prepared, undo: &Undo, result: Option<Result<(), &Failure>>) {
+        let (flight, row, raw) = (&self.flight, &mut self.row, &undo.raw);
+        row.total_us = micros(flight.started, Instant::now());
+        let blocks = raw.blocks.get(flight.before.0..).unwrap_or_default();
+        row.tool_calls = blocks.iter().filter(|block| block.as_call().is_some()).count() as u32;
+        let output = text_tokens(undo.raw_bytes - flight.before.1);
+        let failure = result.and_then(Result::err);
+        (row.error, row.status) = failure.map(|failure| (failure.class, failure.status)).unzip();
+        // An error in the vendor's own words, before any usage or content, means that it did no work.
+        let declined = failure.is_some_and(|failure| failure.original.is_some());
+        (row.usage, row.estimated) = match raw.usage {
+            Some(usage) if matches!(result, Some(Ok(()))) => (usage, false),
+            None if flight.reach == Reach::Nowhere || declined && output == 0 => (Usage::default(), false),
+            reported => {
+                let input = || flight.input.unwrap_or_else(|| Estimate::of(&prepared.request).tokens());
+                let usage = reported.unwrap_or_else(|| Usage { input: input(), ..Usage::default() });
+                (Usage { output: usage.output.max(output.saturating_sub(usage.reasoning)), ..usage }, true)
+            }
+        };
+        let served = raw.head.model.as_ref().filter(|_| flight.reach == Reach::Accepted);
+        let served = served.map(|model| model.to_str()).filter(|model| *model != prepared.target.model);
+        row.served_by = served.as_deref().map(name);
+        row.bill = if row.usage == Usage::default() && failure.is_some() {
+            Cost::default()
+        } else {
+            let usage = Usage { tier: row.usage.tier.or(flight.tier), ..row.usage };
+            bill(&self.config, &prepared.target, served.as_deref(), &usage, row.started)
+        };
+        let summary = &mut self.progress.lock().summary;
+        let before = if row.number == 1 { Some(Decimal::ZERO) } else { summary.cost };
+        summary.cost = before.zip(row.bill.total()).map(|(before, usd)| (before + usd).normalize());
+    }
+
+    /// Records the answer that is about to go to the client, which must not see its end if this fails.
+    pub fn answered(&mut self) -> Result<(), Failure> {
+        self.record(Outcome::Answered)
+    }
+
+    /// Records that the latest attempt gave no usable answer, or that the request was refused before any.
+    pub fn failed(&mut self, failure: &Failure) {
+        if !self.recorded {
+            (self.row.error, self.row.status) = (Some(failure.class), Some(failure.status));
+            let _ = self.record(if self.row.number == 0 { Outcome::Refused } else { Outcome::Failed });
+        }
+    }
+
+    fn record(&mut self, outcome: Outcome) -> Result<(), Failure> {
+        if std::mem::replace(&mut self.recorded, true) {
+            return Ok(());
+        }
+        let Summary { notes, passed_over, .. } = self.progress.summary();
+        (self.row.outcome, self.row.notes, self.row.passed_over) = (outcome, notes, passed_over);
+        let recorded = self.ledger.record(&self.row);
+        Ok(recorded.inspect_err(|error| tracing::error!(%error, "the ledger cannot be written"))?)
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        let _ = self.record(if self.row.error.is_some() { Outcome::Failed } else { Outcome::Abandoned });
+    }
+}
+
+/// By the model that the upstream says it used, unless the configuration prices the target itself.
+fn bill(config: &Config, target: &Target, served: Option<&str>, usage: &Usage, time: Timestamp) -> Cost {
+    let registry = &config.registry;
+    let price = |model| registry.price(model, target.protocol, target.provider.preset.as_deref());
+    let own = price(&target.model);
+    let id = |model| registry.model(model).map(|model| &model.id);
+    let other = served.filter(|served| id(served).is_some_and(|served| Some(served) != id(&target.model)));
+    let price = other.filter(|_| !own.is_some_and(|own| own.is_configured())).map_or(own, price);
+    price.map_or_else(|| Cost::unknown(Unknown::Price), |price| price.cost(usage, time))
+}
+
+fn name(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_NAME)].into()
+}
+
+fn micros(from: Instant, to: Instant) -> u64 {
+    u64::try_from((to - from).as_micros()).unwrap_or(u64::MAX)
+}

@@ -1,0 +1,63 @@
+//! The rows of one request, taken together.
+
+use interlingua_core::failure::ErrorClass;
+use interlingua_core::notes::Note;
+use interlingua_core::pricing::Decimal;
+use serde::{Serialize, Serializer};
+
+use super::{Outcome, Row};
+use crate::routing::PassedOver;
+
+/// What the ledger holds of one request. Its outcome, error, target and notes are those of its last attempt.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RequestRecord {
+    pub id: String,
+    /// The model or route that the client asked for.
+    pub model: String,
+    pub task: Option<String>,
+    pub target: Option<String>,
+    pub outcome: Outcome,
+    pub error: Option<ErrorClass>,
+    /// US dollars for all the attempts. `None` if any part is unknown.
+    pub cost: Option<Decimal>,
+    /// Whether the cost rests in part on a guess at the usage.
+    pub estimated: bool,
+    pub notes: Vec<Note>,
+    pub passed_over: Vec<PassedOver>,
+    #[serde(serialize_with = "with_costs")]
+    pub attempts: Vec<Row>,
+}
+
+impl RequestRecord {
+    pub(super) fn of(mut rows: Vec<Row>) -> Option<Self> {
+        let Row { request_id: id, model, task, target, outcome, error, notes, passed_over, .. } =
+            rows.last()?.clone();
+        rows.retain(|row| row.number > 0);
+        let cost =
+            rows.iter().map(|row| row.bill.total()).sum::<Option<Decimal>>().map(|usd| usd.normalize());
+        let estimated = rows.iter().any(|row| row.estimated);
+        Some(Self {
+            id,
+            model,
+            task,
+            target,
+            outcome,
+            error,
+            cost,
+            estimated,
+            notes,
+            passed_over,
+            attempts: rows,
+        })
+    }
+}
+
+fn with_costs<S: Serializer>(rows: &[Row], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Attempt<'a> {
+        #[serde(flatten)]
+        row: &'a Row,
+        cost: Option<Decimal>,
+    }
+    serializer.collect_seq(rows.iter().map(|row| Attempt { row, cost: row.bill.total() }))
+}
