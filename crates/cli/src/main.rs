@@ -1,5 +1,6 @@
 //! The `interlingua` command.
 
+mod demo;
 mod import;
 mod models;
 mod serve;

@@ -8,12 +8,16 @@ use interlingua::store::Store;
 use interlingua::{Client, Config};
 use interlingua_server::Gateway;
 
+use crate::demo::Demo;
 use crate::setup::ConfigArg;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     config: ConfigArg,
+    /// Answer from the built-in simulator, with no keys and no network
+    #[arg(long, conflicts_with = "config")]
+    demo: bool,
     /// Where to listen, in place of the configuration's `listen`
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
@@ -22,10 +26,12 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
-    let mut config = args.config.load()?;
+    let demo = if args.demo { Some(Demo::start().await?) } else { None };
+    let mut config = demo.as_ref().map_or_else(|| args.config.load(), Demo::config)?;
     config.listen = args.listen.unwrap_or(config.listen);
     let (listen, providers) = (config.listen, describe_providers(&config));
-    let store = Store::open(config.store.as_deref())?;
+    let providers = if args.demo { Demo::NOTICE.into() } else { providers };
+    let store = if args.demo { Store::in_memory()? } else { Store::open(config.store.as_deref())? };
     let client = Client::new(config, store);
     let gateway = Gateway::bind(client.clone()).with_context(|| format!("cannot listen on {listen}"))?;
     writeln!(io::stderr(), "Interlingua is listening on http://{}\n{providers}", gateway.address()?)?;
