@@ -45,6 +45,13 @@ pub(crate) async fn call(
     }
     let header = |name| head.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let invalid = |message: &str| Failure::new(ErrorClass::InvalidRequest, message);
+    // The vendor would go on working, and billing, where no one meters it.
+    if let Some(background) = call.request.settings.extras.get("", "background")
+        && background.value.as_str() == "true"
+    {
+        let failure = invalid("background: work in the background is not served; stream the reply instead");
+        return Err(Failure { path: Some("background".into()), ..failure });
+    }
     call.task = header("x-interlingua-task").map(String::from);
     if call.task.as_ref().is_some_and(|task| task.len() > MAX_TASK_LENGTH) {
         return Err(invalid("x-interlingua-task is longer than 256 bytes; use a short id"));
