@@ -1,8 +1,8 @@
 //! One attempt's request, adapted to its target and encoded.
 
 use bytes::Bytes;
-use http::HeaderMap;
-use interlingua_core::adapt::{Adapted, Guarantees, Stage, adapt};
+use http::{HeaderMap, HeaderName};
+use interlingua_core::adapt::{self, Adapted, Guarantees, Stage, adapt};
 use interlingua_core::model::Request;
 use interlingua_core::notes::Note;
 
@@ -29,14 +29,12 @@ impl Prepared {
         if translates && target.provider.store && target.protocol.stores_by_default() {
             adapted.request.settings.edit().store = Some(true.into());
         }
-        let wire = target.protocol.codec().wire();
-        let mut headers = HeaderMap::new();
-        for name in wire.passed_headers.iter().filter(|_| !translates) {
-            call.headers.get_all(*name).iter().for_each(|value| _ = headers.append(*name, value.clone()));
-        }
-        for (name, value) in wire.default_headers {
-            headers.entry(*name).or_insert(http::HeaderValue::from_static(value));
-        }
+        let given =
+            call.headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let headers = adapt::headers(&mut adapted, target.facts(), given, &target.provider.deny_betas)
+            .into_iter()
+            .filter_map(|(name, value)| Some((HeaderName::from_static(name), value.try_into().ok()?)))
+            .collect();
         let body = adapted.encode(target.facts()).into_chunks();
         let Adapted { request, notes, undo: stages, guarantees, .. } = adapted;
         Self { target, request, body, headers, notes: notes.into_list(), stages, guarantees }
