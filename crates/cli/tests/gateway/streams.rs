@@ -7,7 +7,7 @@ use interlingua_sim::{After, ErrorClass, Fault, Outcome, Raw, Script};
 
 use crate::harness::{Gateway, addressed, eventually, model, pairs, prompt};
 
-const NO_RETRIES: &str = "";
+const NO_RETRIES: &str = "retries.attempts = 1";
 
 #[test]
 fn p27_a_stream_that_breaks_off_ends_in_the_clients_own_error() {
@@ -124,7 +124,8 @@ fn p28_first_byte_idle_and_total_timeouts_are_apart() {
 
 #[test]
 fn p46_a_client_that_leaves_cancels_the_upstream_call() {
-    let gateway = Gateway::start("");
+    // Some first content is state that the client is not shown, and a keep-alive then starts its stream.
+    let gateway = Gateway::start("timeouts.keep_alive = 0.05");
     for (client, upstream) in pairs() {
         gateway.sim.push(Script::fault(Fault::Stall { after: After::FirstContent, ms: None }));
         let (path, body) = addressed(client, &model(upstream), true, prompt(client, "Hello"));
