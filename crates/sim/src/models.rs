@@ -39,19 +39,17 @@ pub(crate) const NO_PENALTIES: u32 = 1 << 12;
 pub(crate) const NO_STOP: u32 = 1 << 13;
 pub(crate) const NO_PREFILL: u32 = 1 << 14;
 pub(crate) const NO_FORCED_TOOLS: u32 = 1 << 15;
-/// Not even adaptive thinking goes with a forced tool.
-pub(crate) const NO_FORCED_THINKING: u32 = 1 << 16;
 /// On Chat, function tools need the effort `none`.
-pub(crate) const NO_CHAT_TOOL_REASONING: u32 = 1 << 17;
+pub(crate) const NO_CHAT_TOOL_REASONING: u32 = 1 << 16;
 /// Takes no system text in mid-conversation.
-pub(crate) const NO_SYSTEM_TURNS: u32 = 1 << 18;
-pub(crate) const NO_JSON_SCHEMA: u32 = 1 << 19;
-pub(crate) const NO_JSON_WITH_TOOLS: u32 = 1 << 20;
+pub(crate) const NO_SYSTEM_TURNS: u32 = 1 << 17;
+pub(crate) const NO_JSON_SCHEMA: u32 = 1 << 18;
+pub(crate) const NO_JSON_WITH_TOOLS: u32 = 1 << 19;
 /// Takes explicit cache breakpoints and charges for cache writes.
-pub(crate) const BREAKPOINTS: u32 = 1 << 21;
+pub(crate) const BREAKPOINTS: u32 = 1 << 20;
 /// Call ids are nine letters and digits.
-pub(crate) const SHORT_IDS: u32 = 1 << 22;
-pub(crate) const NO_CALL_IDS: u32 = 1 << 23;
+pub(crate) const SHORT_IDS: u32 = 1 << 21;
+pub(crate) const NO_CALL_IDS: u32 = 1 << 22;
 
 pub(crate) struct Model {
     pub vendor: Vendor,
@@ -84,7 +82,6 @@ const LOW_TO_HIGH: &str = "low medium high";
 
 const GPT_5: u32 = NO_SAMPLING | NO_STOP;
 const GPT_6: u32 = GPT_5 | THINKS | NO_CHAT_TOOL_REASONING | BREAKPOINTS;
-const CLAUDE_4: u32 = NO_SYSTEM_TURNS | NO_FORCED_THINKING;
 const CLAUDE_4_7: u32 = NO_SAMPLING | NO_PREFILL | NO_BUDGET | HIDES_THINKING;
 const CLAUDE_5: u32 = CLAUDE_4_7 | THINKS;
 const CLAUDE_5_5: u32 = CLAUDE_5 | BINDS_PREFIX | ALWAYS_THINKS | NO_FORCED_TOOLS;
@@ -126,13 +123,13 @@ pub(crate) static MODELS: &[Model] = {
         row(Anthropic, "claude-fable-5", CLAUDE, LOW_TO_MAX, CLAUDE_5 | ALWAYS_THINKS),
         row(Anthropic, "claude-opus-5", CLAUDE, LOW_TO_MAX, CLAUDE_5 | THINKS_ABOVE_HIGH),
         row(Anthropic, "claude-sonnet-5", OLDER_CLAUDE, LOW_TO_MAX, CLAUDE_5),
-        row(Anthropic, "claude-opus-4-8", OLDER_CLAUDE, LOW_TO_MAX, CLAUDE_4_7 | NO_FORCED_THINKING),
-        row(Anthropic, "claude-opus-4-7", OLDER_CLAUDE, LOW_TO_MAX, CLAUDE_4_7 | CLAUDE_4),
-        row(Anthropic, "claude-opus-4-6 claude-sonnet-4-6", OLDER_CLAUDE, "low medium high max", CLAUDE_4 | ONE_SAMPLER | NO_PREFILL),
-        row(Anthropic, "claude-opus-4-5", [200_000, 64_000, 4096], LOW_TO_HIGH, CLAUDE_4 | ONE_SAMPLER | NO_ADAPTIVE),
-        row(Anthropic, "claude-sonnet-4-5", [200_000, 64_000, 1024], "", CLAUDE_4 | ONE_SAMPLER | NO_ADAPTIVE),
-        row(Anthropic, "claude-haiku-4-5", [200_000, 64_000, 4096], "", CLAUDE_4 | ONE_SAMPLER | NO_ADAPTIVE),
-        row(Anthropic, "claude-3-5-haiku", [200_000, 8192, 2048], "", CLAUDE_4 | NEVER_THINKS | NO_JSON_SCHEMA),
+        row(Anthropic, "claude-opus-4-8", OLDER_CLAUDE, LOW_TO_MAX, CLAUDE_4_7),
+        row(Anthropic, "claude-opus-4-7", OLDER_CLAUDE, LOW_TO_MAX, CLAUDE_4_7 | NO_SYSTEM_TURNS),
+        row(Anthropic, "claude-opus-4-6 claude-sonnet-4-6", OLDER_CLAUDE, "low medium high max", NO_SYSTEM_TURNS | ONE_SAMPLER | NO_PREFILL),
+        row(Anthropic, "claude-opus-4-5", [200_000, 64_000, 4096], LOW_TO_HIGH, NO_SYSTEM_TURNS | ONE_SAMPLER | NO_ADAPTIVE),
+        row(Anthropic, "claude-sonnet-4-5", [200_000, 64_000, 1024], "", NO_SYSTEM_TURNS | ONE_SAMPLER | NO_ADAPTIVE),
+        row(Anthropic, "claude-haiku-4-5", [200_000, 64_000, 4096], "", NO_SYSTEM_TURNS | ONE_SAMPLER | NO_ADAPTIVE),
+        row(Anthropic, "claude-3-5-haiku", [200_000, 8192, 2048], "", NO_SYSTEM_TURNS | NEVER_THINKS | NO_JSON_SCHEMA),
 
         row(Google, "gemini-helium", LONG_GEMINI, "minimal low medium high xhigh", GEMINI_4),
         row(Google, "gemini-4-hydrogen gemini-4-neon", LONG_GEMINI, "low medium high xhigh", GEMINI_4 | NO_PENALTIES),

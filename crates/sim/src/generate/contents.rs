@@ -95,8 +95,9 @@ fn check_responses(open: &mut Vec<&Value>, responses: &[&Value]) -> Result<(), R
 
 /// Returns whether the part is signed.
 fn check_part(cx: &Context, part: &Value, path: &str) -> Result<bool, Rejection> {
+    let kinds = DATA.split_ascii_whitespace().filter(|field| part[field].given()).count();
     reject_if!(
-        DATA.split_ascii_whitespace().filter(|field| part[field].given()).count() != 1,
+        kinds > 1 || (kinds == 0 && part["thought"] != true),
         "* GenerateContentRequest.{path}.data: required oneof field 'data' must have one initialized field\n"
     );
     for holder in part["functionResponse"]["parts"].items().iter().chain([part]) {

@@ -105,8 +105,11 @@ fn check_order(cx: &Context, turns: &[Turn]) -> Result<(), Rejection> {
             "messages: Unexpected role \"system\". The Messages API accepts a top-level `system` parameter, not \
              \"system\" as an input message role."
         );
+        let before = &turns[position - 1];
+        let after_server_tool =
+            before.blocks.last().is_some_and(|(_, block)| block["type"].text().ends_with("_tool_result"));
         reject_if!(
-            turns[position - 1].role != "user"
+            (before.role != "user" && !after_server_tool)
                 || turns.get(position + 1).is_some_and(|next| next.role != "assistant"),
             "messages.{index}: role 'system' must follow a 'user' message, and precede an 'assistant' message or end \
              the array"
@@ -124,7 +127,10 @@ fn check_pairs(turns: &[Turn]) -> Result<(), Rejection> {
         let blocks = turn.map_or(&[][..], |turn| &turn.blocks);
         let leading = blocks.iter().take_while(|(_, block)| block["type"] == "tool_result");
         let mut missing = open.clone();
-        leading.for_each(|(_, result)| missing.retain(|id| result["tool_use_id"] != *id));
+        leading.for_each(|(_, result)| {
+            // A client cannot answer a call that the vendor runs.
+            missing.retain(|id| result["tool_use_id"] != *id || id.starts_with("srvtoolu_"));
+        });
         reject_if!(
             !missing.is_empty(),
             "messages.{caller}: `tool_use` ids were found without `tool_result` blocks immediately after: {}. Each \

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::context::Context;
 use crate::json::{Json, among};
 use crate::models::{
-    ALWAYS_THINKS, BETWEEN_TOOLS, BINDS_PREFIX, HIDES_THINKING, NEVER_THINKS, NO_ADAPTIVE, NO_BUDGET,
-    NO_FORCED_THINKING, THINKS, THINKS_ABOVE_HIGH, Vendor,
+    ALWAYS_THINKS, BETWEEN_TOOLS, BINDS_PREFIX, HIDES_THINKING, NEVER_THINKS, NO_ADAPTIVE, NO_BUDGET, THINKS,
+    THINKS_ABOVE_HIGH, Vendor,
 };
 use crate::prompt::{Choice, Prompt};
 use crate::rejection::{Rejection, invalid, reject_if};
@@ -36,10 +36,7 @@ pub(super) fn read_settings(cx: &Context, prompt: &mut Prompt) -> Result<(), Rej
     };
     reject_if!(refused, "\"thinking.type.{kind}\" is not supported for this model.");
     let (asked, forced) = (among(kind, "enabled adaptive"), prompt.choice == Choice::Forced);
-    reject_if!(
-        forced && (kind == "enabled" || (asked && model.has(NO_FORCED_THINKING))),
-        "Thinking may not be enabled when tool_choice forces tool use."
-    );
+    reject_if!(forced && kind == "enabled", "Thinking may not be enabled when tool_choice forces tool use.");
     reject_if!(
         prompt.limit.is_some() && thinking["budget_tokens"].as_u64() >= prompt.limit,
         "`max_tokens` must be greater than `thinking.budget_tokens`."

@@ -141,12 +141,14 @@ fn check_item(cx: &Context, item: &Value, next: Option<&Value>, path: &str) -> R
         );
     }
     if item["type"] == "reasoning" {
+        // A stored reasoning item wants the very message that followed it.
+        let stored = cx.body["store"] != false;
         let followed = next.is_some_and(|next| match next["role"].as_str() {
-            Some(role) => role == "assistant",
+            Some(role) => role == "assistant" && (next["id"].given() || !stored),
             None => !next["type"].text().ends_with("_output"),
         });
         reject_if!(
-            !followed, "Item '{id}' of type 'reasoning' was provided without its required following item.";
+            !followed && !id.is_empty(), "Item '{id}' of type 'reasoning' was provided without its required following item.";
             param("input")
         );
         return Ok(());

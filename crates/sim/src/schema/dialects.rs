@@ -180,7 +180,7 @@ pub(crate) fn gemini_json(root: &Value) -> Result<(), Rejection> {
         let dangling = reference.starts_with("#/") && resolve(root, schema).is_none();
         reject_if!(dangling, "reference to undefined schema at {reference}");
         reject_if!(
-            keywords(schema).any(|keyword| !keyword.starts_with('$')),
+            keywords(schema).any(|keyword| !keyword.starts_with('$') && !among(keyword, "title description")),
             "Schema.ref '{reference}' was set alongside unsupported fields."
         );
     }
