@@ -3,6 +3,7 @@
 mod demo;
 mod import;
 mod models;
+mod route;
 mod serve;
 mod setup;
 mod translate;
@@ -22,6 +23,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run the gateway
     Serve(serve::Args),
+    /// Show where a request would go and what it would cost, offline
+    Route(route::Args),
     /// Translate a request, reply or stream between protocols, offline
     Translate(translate::Args),
     /// List the models and routes, or show what is known of one
@@ -33,6 +36,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
+        Command::Route(args) => route::run(&args),
         Command::Translate(args) => translate::run(&args),
         Command::Models(args) => models::run(&args),
         Command::Usage(args) => usage::run(args),

@@ -17,6 +17,15 @@ pub enum Strategy {
 }
 
 impl Strategy {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Order => "order",
+            Self::Cheapest => "cheapest",
+            Self::Latency => "latency",
+            Self::Weights => "weights",
+        }
+    }
+
     /// Why a target comes after another.
     pub(super) fn against(self) -> &'static str {
         match self {

@@ -1,5 +1,6 @@
 //! The library, through the interfaces that applications call.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a failed step of a test should panic")]
 
+mod routing;
 mod store;
 mod transport;
