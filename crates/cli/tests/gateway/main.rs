@@ -5,5 +5,6 @@ mod commands;
 mod harness;
 mod history;
 mod pairs;
+mod routing;
 mod safety;
 mod streams;

@@ -50,7 +50,7 @@ const RULES: &[Rule] = &[
     rule(ANY, QuotaExhausted, 429, Tag(&[
         "insufficient_quota", "credit_balance_exhausted", "organization_usage_limit_exceeded", "quota_exceeded",
         "billing_error", "billing_hard_limit_reached", "billing_not_active", "payment_required",
-        "usage_limit_reached", "exceeded_current_quota_error",
+        "usage_limit_reached", "quota_exhausted", "exceeded_current_quota_error",
     ])),
     rule(ANY, QuotaExhausted, 429, TagPart("spend_limit")),
     rule(ANY, QuotaExhausted, 429, TagPart("perday")),

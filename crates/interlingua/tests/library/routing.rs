@@ -106,7 +106,8 @@ fn call_in(protocol: Protocol, mut body: Value) -> Call {
 
 /// A Chat request of alternating turns, with more members.
 fn chat(turns: &[&str], mut more: Value) -> Call {
-    let turn = |(index, text)| json!({"role": if index % 2 == 0 { "user" } else { "assistant" }, "content": text});
+    let turn =
+        |(index, text)| json!({"role": if index % 2 == 0 { "user" } else { "assistant" }, "content": text});
     more["messages"] = turns.iter().enumerate().map(turn).collect();
     call_in(Protocol::Chat, more)
 }

@@ -33,7 +33,8 @@ pub(super) fn encode(failure: &Failure, out: &mut Writer) -> u16 {
             out.field("code", status);
             out.field("message", lead + &failure.message);
             out.tag("status", name);
-            if failure.path.is_some() || failure.retry_after.is_some() {
+            let is_spent = failure.class == ErrorClass::QuotaExhausted;
+            if failure.path.is_some() || failure.retry_after.is_some() || is_spent {
                 out.member("details").array(|out| details(failure, out));
             }
         });
@@ -59,6 +60,13 @@ fn details(failure: &Failure, out: &mut Writer) {
                     out.field("description", &failure.message);
                 });
             });
+        });
+    }
+    // Its status is that of a rate limit, so only this tells a client that waiting will not help.
+    if failure.class == ErrorClass::QuotaExhausted {
+        out.object(|out| {
+            out.tag("@type", "type.googleapis.com/google.rpc.ErrorInfo");
+            out.tag("reason", "QUOTA_EXHAUSTED");
         });
     }
     if let Some(wait) = failure.retry_after {

@@ -8,8 +8,10 @@ use super::*;
 
 #[test]
 fn p31_an_image_in_a_tool_result_passes_over_a_text_model_also_as_a_fallback() {
-    let mut world = World::new("targets = ['a/blind', 'b/m', 'c/blind']\n[models.blind]\nmedia.image.types = []");
-    let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}});
+    let mut world =
+        World::new("targets = ['a/blind', 'b/m', 'c/blind']\n[models.blind]\nmedia.image.types = []");
+    let image =
+        json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}});
     let call = call_in(
         Protocol::Messages,
         json!({"max_tokens": 9, "messages": [
@@ -46,7 +48,8 @@ fn a_target_that_enforces_goes_before_one_that_emulates() {
 fn a_hosted_tool_is_dropped_only_when_no_target_has_it() {
     let call = call_in(Protocol::Responses, json!({"input": "News?", "tools": [{"type": "web_search"}]}));
     let lacking = "[models.plain]\ntools.hosted = []";
-    let run = World::new(&format!("targets = ['a/plain', 'anthropic/claude-sonnet-5-5']\n{lacking}")).failing(&call, &[]);
+    let run = World::new(&format!("targets = ['a/plain', 'anthropic/claude-sonnet-5-5']\n{lacking}"))
+        .failing(&call, &[]);
     assert_eq!(run.tried, ["anthropic/claude-sonnet-5-5"]);
     assert_eq!(run.passed, [("a/plain".into(), Reason::DropsTool)]);
     assert_eq!(World::new(&format!("targets = ['a/plain', 'b/plain']\n{lacking}")).choice(&call), "a/plain");
@@ -68,7 +71,8 @@ wordy.price = { input = 2, output = 50, cache_read = 0.2 }";
 
 #[test]
 fn cheapest_goes_by_this_request_and_puts_unknown_prices_last() {
-    let mut world = World::new(&format!("targets = ['c/m', 'a/dear', 'b/wordy']\nstrategy = 'cheapest'\n{PRICES}"));
+    let mut world =
+        World::new(&format!("targets = ['c/m', 'a/dear', 'b/wordy']\nstrategy = 'cheapest'\n{PRICES}"));
     assert_eq!(world.choice(&hello()), "a/dear");
     assert_eq!(world.choice(&chat(&[&"word ".repeat(50_000)], json!({}))), "b/wordy");
 }
@@ -89,7 +93,8 @@ fn p39_cheapest_counts_the_cache_that_a_switch_would_lose() {
 #[test]
 fn latency_measures_each_target_and_then_follows_the_fastest() {
     let mut world = World::new("targets = ['a/m', 'b/m']\nstrategy = 'latency'");
-    let mut ask = |b: u64| world.run(&hello(), |target| Ok(if target == "a/m" { 300 } else { b })).tried.remove(0);
+    let mut ask =
+        |b: u64| world.run(&hello(), |target| Ok(if target == "a/m" { 300 } else { b })).tried.remove(0);
     assert_eq!([100, 100, 100, 5000, 5000].map(&mut ask), ["a/m", "b/m", "b/m", "b/m", "a/m"]);
 }
 
@@ -189,7 +194,8 @@ fn a_bad_route_or_retry_setting_is_refused_with_the_cure() {
         ("[retries]\nattempts = 0", "nonzero"),
         ("[retries]\nmax_wait = -1", "seconds above zero"),
     ] {
-        let error = Config::parse(&format!("[routes.r]\ntargets = ['openai/m']\n{text}"), &|_| None).unwrap_err();
+        let error =
+            Config::parse(&format!("[routes.r]\ntargets = ['openai/m']\n{text}"), &|_| None).unwrap_err();
         assert!(error.to_string().contains(words), "{error}");
     }
 }

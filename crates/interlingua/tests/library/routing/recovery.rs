@@ -20,7 +20,8 @@ fn p34_retries_back_off_with_jitter_under_one_cap() {
     for seed in 0..20 {
         let mut world = World { seed, ..World::new("targets = ['a/m']\n[retries]\nattempts = 4") };
         let waits = world.failing(&hello(), &[("a/m", broken())]).waits;
-        let [0, 125..=250, 250..=500, 500..=1000] = waits.iter().map(Duration::as_millis).collect::<Vec<_>>()[..]
+        let [0, 125..=250, 250..=500, 500..=1000] =
+            waits.iter().map(Duration::as_millis).collect::<Vec<_>>()[..]
         else {
             panic!("{waits:?}")
         };
@@ -52,7 +53,10 @@ fn p34_a_short_wait_is_kept_and_a_long_one_is_left_to_the_client() {
     assert!(matches!(run.waits[..], [_, wait] if wait >= Duration::from_secs(3)), "{run:?}");
     world.wait(3);
     let run = world.failing(&hello(), &[("a/m", limited(60))]);
-    assert_eq!((run.waits, run.failure.unwrap().retry_after), (vec![Duration::ZERO], Some(Duration::from_secs(60))));
+    assert_eq!(
+        (run.waits, run.failure.unwrap().retry_after),
+        (vec![Duration::ZERO], Some(Duration::from_secs(60)))
+    );
     world.wait(20);
     let Run { tried, failure, .. } = world.failing(&hello(), &[]);
     let failure = failure.unwrap();
@@ -74,7 +78,9 @@ fn p34_a_callers_fault_is_not_retried_and_harms_nobody() {
     let mut world = World::new(TWO);
     let own = Failure::new(ErrorClass::QuotaExhausted, "the budget is spent").with_code("budget");
     let too_big = Failure { is_final: true, ..limited(30) };
-    for (failure, tried) in [(error(400, "No"), 1), (error(403, "No"), 2), (error(413, "No"), 2), (own, 2), (too_big, 2)] {
+    for (failure, tried) in
+        [(error(400, "No"), 1), (error(403, "No"), 2), (error(413, "No"), 2), (own, 2), (too_big, 2)]
+    {
         assert_eq!(world.failing(&hello(), &[("a/m", failure)]).tried.len(), tried);
         assert_eq!(world.choice(&hello()), "a/m");
     }
@@ -100,7 +106,10 @@ fn a_spent_quota_or_a_bad_key_falls_back_and_is_not_retried() {
         let mut world = World::new(TWO);
         assert_eq!(world.failing(&hello(), &[("a/m", failure.clone())]).tried, ["a/m", "b/m"]);
         world.wait(60);
-        assert_eq!(world.failing(&hello(), &[("a/m", failure.clone()), ("b/m", failure)]).tried, ["b/m", "a/m"]);
+        assert_eq!(
+            world.failing(&hello(), &[("a/m", failure.clone()), ("b/m", failure)]).tried,
+            ["b/m", "a/m"]
+        );
     }
 }
 
@@ -116,14 +125,19 @@ fn p34_the_final_error_is_the_one_that_helps_most() {
 
 #[test]
 fn p33_an_overflow_goes_only_to_a_larger_window_and_else_keeps_its_form() {
-    let windows = "[models]\nsmall.context_window = 1000\nnear.context_window = 1200\nlarge.context_window = 9000";
+    let windows =
+        "[models]\nsmall.context_window = 1000\nnear.context_window = 1200\nlarge.context_window = 9000";
     let world = |targets: &str| World::new(&format!("targets = [{targets}]\n{windows}"));
     let all = "'a/small', 'b/small', 'b/unknown', 'b/near', 'c/large'";
     assert_eq!(world(all).failing(&hello(), &[("a/small", overflow())]).tried, ["a/small", "c/large"]);
-    assert_eq!(world(all).failing(&hello(), &[("a/small", overflow()), ("c/large", broken())]).failure, Some(overflow()));
+    assert_eq!(
+        world(all).failing(&hello(), &[("a/small", overflow()), ("c/large", broken())]).failure,
+        Some(overflow())
+    );
     let run = world("'a/small', 'b/small'").failing(&hello(), &[("a/small", overflow())]);
     assert_eq!((run.tried.len(), run.failure), (1, Some(overflow())));
-    let run = world("'c/large', 'a/small'").failing(&hello(), &[("c/large", limited(30)), ("a/small", overflow())]);
+    let run =
+        world("'c/large', 'a/small'").failing(&hello(), &[("c/large", limited(30)), ("a/small", overflow())]);
     assert_eq!(run.failure.unwrap().status, 429, "the history need not be cut");
 }
 
@@ -131,7 +145,8 @@ fn p33_an_overflow_goes_only_to_a_larger_window_and_else_keeps_its_form() {
 fn p16_a_request_whose_remote_tools_may_have_run_is_not_repeated() {
     let tool = json!({"type": "mcp", "server_label": "shop", "server_url": "https://example.com/mcp"});
     let call = call_in(Protocol::Responses, json!({"input": "Buy it", "tools": [tool]}));
-    let attempts = |failure| World::new("targets = ['openai/gpt-4.1']").failing(&call, &[("openai/gpt-4.1", failure)]);
+    let attempts =
+        |failure| World::new("targets = ['openai/gpt-4.1']").failing(&call, &[("openai/gpt-4.1", failure)]);
     let run = attempts(broken());
     assert!(run.tried.len() == 1 && !run.failure.unwrap().is_retryable());
     assert_eq!(attempts(error(503, "Busy")).tried.len(), 3);
