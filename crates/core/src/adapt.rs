@@ -7,6 +7,7 @@ mod alias;
 mod arguments;
 mod caching;
 mod call_ids;
+mod compaction;
 mod delivery;
 mod edit;
 mod effort;
@@ -83,6 +84,7 @@ pub(crate) struct Fit<'a> {
 type Pass = fn(&mut Request, &mut Fit<'_>);
 
 const PASSES: &[Pass] = &[
+    compaction::run,
     lowering::run,
     reasoning::run,
     foreign::run,

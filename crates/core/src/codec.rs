@@ -15,9 +15,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub(crate) use self::responses::compaction;
 use crate::Protocol;
 use crate::failure::Failure;
-use crate::json::{Document, Invalid, Json, Node, Writer};
+use crate::json::{Document, Invalid, Json, Node, Text, Writer};
 use crate::model::{Block, Content, Head, Reply, Request};
 use crate::notes::{NoteKind, Notes};
 use crate::registry::Capabilities;
@@ -117,6 +118,11 @@ pub trait StreamEncoder: Send {
     /// Passes on a frame from an upstream of the same protocol.
     fn relay(&mut self, frame: &Frame, out: &mut Frames) {
         out.relay(frame);
+    }
+
+    /// The id under which the stream was opened, for a protocol whose replies can be continued by id.
+    fn reply_id(&self) -> Option<&Text> {
+        None
     }
 
     /// Writes something that keeps the client waiting and changes nothing.

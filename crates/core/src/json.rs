@@ -10,7 +10,7 @@ mod node;
 mod slice;
 mod writer;
 
-pub use document::{At, Document, MAX_DEPTH, MAX_VALUES};
+pub use document::{At, Document, MAX_DEPTH, MAX_VALUES, Source};
 pub use fields::Fields;
 pub use node::{Invalid, Kind, Node};
 pub use slice::{Json, Text};

@@ -93,6 +93,7 @@ pub struct Summary {
 impl Client {
     /// A client that keeps its state and its ledger in `store`.
     pub fn new(config: Config, store: Store) -> Self {
+        store.retain(crate::conversations::RETENTION);
         let memory = Memory::new(store.clone());
         Self {
             health: Health::default(),

@@ -10,6 +10,7 @@ mod hops;
 mod meter;
 mod progress;
 mod reasoning;
+mod storing;
 mod streaming;
 
 use std::sync::Arc;
@@ -23,9 +24,11 @@ use interlingua_core::stream::{Frames, Outlet};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+pub(crate) use self::attempt::http_request;
 use self::meter::Meter;
 use self::progress::Progress;
 pub use self::streaming::AnswerStream;
+use crate::conversations::Link;
 use crate::routing::{Next, Plan, Start};
 use crate::{Answer, Body, Call, Client, Config};
 
@@ -42,6 +45,8 @@ struct Exchange {
     first_content: Option<Instant>,
     /// A digest of the conversation, under which the reply's reasoning state is kept.
     history: u64,
+    /// The stored conversation that the request continues or adds to.
+    link: Option<Box<Link>>,
 }
 
 /// An upstream's finished answer.
@@ -80,6 +85,7 @@ pub(crate) async fn start(client: Client, call: Call) -> Answer {
         deadline,
         first_content: None,
         history: 0,
+        link: None,
     };
     let body = if streams {
         AnswerStream::open(exchange.run(), progress.clone(), json_array, timeouts.keep_alive)
@@ -92,7 +98,7 @@ pub(crate) async fn start(client: Client, call: Call) -> Answer {
 }
 
 /// Letters and digits that cannot be guessed, since an id may open a stored conversation.
-fn new_id() -> String {
+pub(crate) fn new_id() -> String {
     use rand::RngExt;
     rand::rng().sample_iter(rand::distr::Alphanumeric).take(24).map(char::from).collect()
 }
@@ -108,11 +114,12 @@ impl Exchange {
             let failure = Failure::new(ErrorClass::InvalidRequest, "model: this field is required; add it");
             return Err(Failure { path: Some("model".into()), ..failure });
         }
+        self.open_link()?;
         let scope = self.call.scope().to_owned();
         self.history = self.client.memory.restore(&scope, &mut self.call.request);
         let mut finished = self.try_targets().await?;
-        self.keep_state(&mut finished).await;
-        self.deliver(finished)
+        let written = self.keep(&mut finished).await?;
+        self.deliver(finished, written)
     }
 
     async fn try_targets(&mut self) -> Result<Finished, Failure> {
@@ -144,10 +151,16 @@ impl Exchange {
         }
     }
 
-    fn deliver(&mut self, Finished { undo, mut body, .. }: Finished) -> Result<Bytes, Failure> {
+    fn deliver(
+        &mut self,
+        Finished { undo, mut body, .. }: Finished,
+        written: Option<Bytes>,
+    ) -> Result<Bytes, Failure> {
         let mut state = self.progress.lock();
         if let Some(outlet) = &mut state.outlet {
             outlet.play(&undo.shown);
+        } else if let Some(written) = written {
+            body = written;
         } else if !undo.is_verbatim() {
             let mut out = Writer::for_size(body.len());
             self.call.protocol.codec().encode_reply(

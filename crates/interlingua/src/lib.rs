@@ -6,6 +6,8 @@
 mod catalog;
 mod client;
 pub mod config;
+pub mod conversations;
+mod counting;
 mod exchange;
 pub mod keys;
 pub mod ledger;
@@ -17,6 +19,7 @@ pub mod transport;
 pub use catalog::Offer;
 pub use client::{Answer, Body, Call, Client, Summary};
 pub use config::Config;
+pub use counting::Count;
 pub use exchange::AnswerStream;
 pub use interlingua_core::failure::{ErrorClass, Failure};
 pub use interlingua_core::notes::{LossPolicy, Note, NoteKind};

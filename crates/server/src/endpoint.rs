@@ -7,6 +7,8 @@ use percent_encoding::percent_decode_str;
 
 pub(crate) enum Endpoint {
     Generate(Generate),
+    /// Something to do with the stored reply that has this id.
+    Stored(Stored, String),
     Models,
     Model(String),
     /// What the ledger holds of the request with this id.
@@ -19,9 +21,31 @@ pub(crate) enum Endpoint {
 
 #[derive(Default)]
 pub(crate) struct Generate {
+    pub action: Action,
     /// The model and whether to stream, where the path says so rather than the body.
     pub in_path: Option<(String, bool)>,
     pub json_array: bool,
+}
+
+/// What is done with a request for a reply.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Action {
+    #[default]
+    Create,
+    Count,
+    Compact,
+}
+
+pub(crate) enum Stored {
+    Get,
+    Delete,
+    InputItems,
+}
+
+impl Generate {
+    fn to(action: Action) -> Self {
+        Self { action, ..Self::default() }
+    }
 }
 
 impl Endpoint {
@@ -36,7 +60,9 @@ impl Endpoint {
         if head.method == Method::GET {
             match versioned.split_once('/') {
                 None if versioned == "models" => return (speaker(head), Self::Models),
-                Some(("models", id)) if !id.ends_with("enerateContent") => {
+                Some(("models", id))
+                    if !["enerateContent", "countTokens"].iter().any(|action| id.ends_with(action)) =>
+                {
                     return (speaker(head), Self::Model(decoded(id)));
                 }
                 _ => {}
@@ -48,18 +74,42 @@ impl Endpoint {
                 return (Protocol::Responses, Self::WebSocket);
             }
             "responses" => (Protocol::Responses, Generate::default()),
+            "responses/input_tokens" => (Protocol::Responses, Generate::to(Action::Count)),
+            "responses/compact" => (Protocol::Responses, Generate::to(Action::Compact)),
+            "messages/count_tokens" => (Protocol::Messages, Generate::to(Action::Count)),
             "messages" => (Protocol::Messages, Generate::default()),
             "interactions" => (Protocol::Interactions, Generate::default()),
             _ => match versioned.strip_prefix("models/").and_then(model_and_action) {
                 Some((model, action @ ("generateContent" | "streamGenerateContent"))) => {
                     let streams = action.starts_with("stream");
                     let json_array = streams && query(&head.uri, "alt") != Some("sse");
-                    (Protocol::GenerateContent, Generate { in_path: Some((model, streams)), json_array })
+                    let in_path = Some((model, streams));
+                    (Protocol::GenerateContent, Generate { action: Action::Create, in_path, json_array })
                 }
-                _ => return (speaker(head), Self::Unknown),
+                Some((model, "countTokens")) => (
+                    Protocol::GenerateContent,
+                    Generate { in_path: Some((model, false)), ..Generate::to(Action::Count) },
+                ),
+                _ => return Self::stored(versioned, &head.method).unwrap_or((speaker(head), Self::Unknown)),
             },
         };
         (protocol, if head.method == Method::POST { Self::Generate(generate) } else { Self::WrongMethod })
+    }
+
+    fn stored(path: &str, method: &Method) -> Option<(Protocol, Self)> {
+        let (protocol, id, lists) = match path.split('/').collect::<Vec<_>>()[..] {
+            ["responses", id] => (Protocol::Responses, id, false),
+            ["responses", id, "input_items"] => (Protocol::Responses, id, true),
+            ["interactions", id] => (Protocol::Interactions, id, false),
+            _ => return None,
+        };
+        let action = match (method, lists) {
+            (&Method::GET, false) => Stored::Get,
+            (&Method::GET, true) => Stored::InputItems,
+            (&Method::DELETE, false) => Stored::Delete,
+            _ => return Some((protocol, Self::WrongMethod)),
+        };
+        Some((protocol, Self::Stored(action, decoded(id))))
     }
 }
 

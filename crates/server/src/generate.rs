@@ -1,4 +1,4 @@
-//! The five endpoints that create a reply.
+//! The endpoints that take a request for a reply: to create it, count it or compact it.
 
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Response};
@@ -6,7 +6,7 @@ use hyper::body::Incoming;
 use interlingua::{Answer, Body, Call, Client, ErrorClass, Failure, LossPolicy, Protocol, Summary};
 
 use crate::body;
-use crate::endpoint::Generate;
+use crate::endpoint::{Action, Generate};
 use crate::reply::{self, Payload};
 
 /// The header lists this many different codes. The rest are under `/interlingua/requests/{id}`.
@@ -20,7 +20,13 @@ pub(crate) async fn respond(
     head: Parts,
     body: Incoming,
 ) -> Result<Response<Payload>, Failure> {
-    let Answer { summary, body } = client.send(call(client, protocol, how, head, body).await?).await;
+    let action = how.action;
+    let call = call(client, protocol, how, head, body).await?;
+    let Answer { summary, body } = match action {
+        Action::Create => client.send(call).await,
+        Action::Compact => Box::pin(client.compact(call)).await,
+        Action::Count => return Ok(Box::pin(count(client, call)).await),
+    };
     // A stream's headers leave before its cost is known.
     let cost = summary.cost.filter(|_| !matches!(body, Ok(Body::Stream(_))));
     let mut response = match body {
@@ -32,6 +38,22 @@ pub(crate) async fn respond(
     Ok(response)
 }
 
+async fn count(client: &Client, call: Call) -> Response<Payload> {
+    let protocol = call.protocol;
+    let (summary, count) = client.count(call).await;
+    let mut response = count.map_or_else(
+        |failure| reply::failure(protocol, &failure),
+        |count| {
+            let source = HeaderValue::from_static(if count.is_estimate { "estimate" } else { "vendor" });
+            let mut response = reply::json(200, count.body);
+            response.headers_mut().insert("x-interlingua-count", source);
+            response
+        },
+    );
+    describe(&summary, response.headers_mut());
+    response
+}
+
 pub(crate) async fn call(
     client: &Client,
     protocol: Protocol,
@@ -39,7 +61,8 @@ pub(crate) async fn call(
     head: Parts,
     body: Incoming,
 ) -> Result<Call, Failure> {
-    let mut call = Call::decode(protocol, body::read(&head.headers, body, client.config().max_body).await?)?;
+    let decode = if let Action::Count = how.action { Call::decode_count } else { Call::decode };
+    let mut call = decode(protocol, body::read(&head.headers, body, client.config().max_body).await?)?;
     if let Some((model, streams)) = how.in_path {
         (call.request.model, call.request.stream) = (model, Some(streams));
     }

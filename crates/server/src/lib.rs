@@ -9,5 +9,6 @@ mod reply;
 mod requests;
 mod serve;
 mod service;
+mod stored;
 
 pub use serve::Gateway;

@@ -6,7 +6,7 @@ use interlingua::{Client, ErrorClass, Failure};
 
 use crate::endpoint::Endpoint;
 use crate::reply::{self, Payload};
-use crate::{generate, guard, models, requests};
+use crate::{generate, guard, models, requests, stored};
 
 pub(crate) async fn respond(client: &Client, request: Request<Incoming>) -> Response<Payload> {
     let (head, body) = request.into_parts();
@@ -16,6 +16,9 @@ pub(crate) async fn respond(client: &Client, request: Request<Incoming>) -> Resp
     let outcome = match (guard::check_request(&head), endpoint) {
         (Err(failure), _) => Err(failure),
         (_, Endpoint::Generate(how)) => generate::respond(client, protocol, how, head, body).await,
+        (_, Endpoint::Stored(action, id)) => {
+            stored::respond(client, None, protocol, action, &id, &head.uri).await
+        }
         (_, Endpoint::Models) => models::list(&client.config(), protocol, &head.uri),
         (_, Endpoint::Model(id)) => models::one(&client.config(), protocol, &id),
         (_, Endpoint::Request(id)) => requests::respond(client, &id, "").await,

@@ -2,9 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod commands;
+mod counting;
 mod harness;
 mod history;
 mod pairs;
 mod routing;
 mod safety;
+mod stored;
 mod streams;

@@ -1,6 +1,7 @@
 //! OpenAI Responses.
 
 mod choice;
+pub(crate) mod compaction;
 mod id;
 mod input_in;
 mod input_out;

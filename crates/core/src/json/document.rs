@@ -42,6 +42,22 @@ pub struct Document {
     pub(super) spans: Vec<Span>,
     pub(super) has_escaped_keys: bool,
     repaired: Vec<At>,
+    spliced: Option<Box<Spliced>>,
+}
+
+/// The place in the client's own body that an element of a [spliced](Document::splice) array stands for.
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    /// The element is a copy of the value there, so paths lead into it.
+    Copied(At),
+    /// The value there only names the element, so paths end at it.
+    Named(At),
+}
+
+#[derive(Debug)]
+struct Spliced {
+    array: u32,
+    sources: Vec<Source>,
 }
 
 impl Document {
@@ -84,7 +100,7 @@ impl Document {
         };
         let outcome = indexer.document();
         let Indexer { spans, has_escaped_keys, .. } = indexer;
-        let document = Self { bytes, spans, has_escaped_keys, repaired: Vec::new() };
+        let document = Self { bytes, spans, has_escaped_keys, repaired: Vec::new(), spliced: None };
         let message = match outcome {
             Ok(()) => return Ok(document),
             Err(Stop::Syntax(error)) => {
@@ -95,6 +111,29 @@ impl Document {
             Err(Stop::TooMany) => format!("the JSON holds more than {MAX_VALUES} values; send less at once"),
         };
         Err(Invalid::whole(message))
+    }
+
+    /// A copy of this object in which the member `name` is an array of `elements`, which have commas between
+    /// them. The last elements come from `sources`, and those before are named by the value at `earlier`.
+    ///
+    /// The member is added at the end, where it outranks the old one, so every [`At`] keeps its meaning.
+    pub fn splice(
+        &self,
+        name: &str,
+        elements: &[u8],
+        earlier: At,
+        sources: Vec<Source>,
+    ) -> Result<Self, Invalid> {
+        let open = self.root().bytes().strip_suffix(b"}").unwrap_or_default();
+        let whole = Self::index([open, b",\"", name.as_bytes(), b"\":[", elements, b"]}"].concat().into())?;
+        let array = self.spans.len() as u32;
+        let count = Node::new(&whole, array).children().count().saturating_sub(sources.len());
+        let sources = std::iter::repeat_n(Source::Named(earlier), count).chain(sources).collect();
+        Ok(Self {
+            repaired: self.repaired.clone(),
+            spliced: Some(Box::new(Spliced { array, sources })),
+            ..whole
+        })
     }
 
     /// The outermost value.
@@ -125,9 +164,17 @@ impl Document {
         path
     }
 
-    fn write_path(&self, index: u32, path: &mut String) {
-        let Some(span) = self.spans.get(index as usize).filter(|_| index > 0) else { return };
-        self.write_path(span.parent, path);
+    /// Says whether the path may go on below this place.
+    fn write_path(&self, index: u32, path: &mut String) -> bool {
+        let Some(span) = self.spans.get(index as usize).filter(|_| index > 0) else { return true };
+        let spliced = self.spliced.as_ref().filter(|spliced| spliced.array == span.parent);
+        if let Some(source @ (Source::Copied(at) | Source::Named(at))) =
+            spliced.and_then(|spliced| spliced.sources.get(span.key as usize))
+        {
+            return self.write_path(at.0, path) && matches!(source, Source::Copied(_));
+        } else if !self.write_path(span.parent, path) {
+            return false;
+        }
         if Node::new(self, span.parent).is_array() {
             let _ = write!(path, "[{}]", span.key);
         } else {
@@ -136,6 +183,7 @@ impl Document {
             }
             path.push_str(&Node::new(self, index).key().to_str());
         }
+        true
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Capabilities {
     pub tool_namespaces: bool,
     /// Tools can be deferred, searched for and added in mid-conversation.
     pub deferred_tools: bool,
+    /// The vendor answers a compaction trigger itself.
+    pub compaction: bool,
 
     /// Tokens of input and output together.
     pub context_window: Option<u64>,

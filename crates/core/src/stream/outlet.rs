@@ -7,6 +7,7 @@ use crate::Protocol;
 use crate::adapt::Undo;
 use crate::codec::{ReplyContext, StreamEncoder};
 use crate::failure::Failure;
+use crate::json::{Node, Text};
 use crate::model::{Content, Ending, Reply, Usage};
 use crate::notes::Notes;
 
@@ -25,6 +26,7 @@ pub struct Outlet {
     holds_block: bool,
     /// The reply must be checked before any of it goes out.
     withholds: bool,
+    needs_id: bool,
     opened: bool,
     has_content: bool,
     upstream_closed: bool,
@@ -43,6 +45,7 @@ impl Outlet {
             last_frames: Vec::new(),
             holds_block: false,
             withholds: false,
+            needs_id: false,
             opened: false,
             has_content: false,
             upstream_closed: false,
@@ -61,6 +64,22 @@ impl Outlet {
         if self.opened || withhold {
             undo.rewrite();
         }
+    }
+
+    /// Has a reply written anew, under our id, if its upstream opens it without one.
+    pub fn require_id(&mut self) {
+        self.needs_id = true;
+    }
+
+    /// The id that the client knows the finished reply by. `None` if that is ours and has yet to go out.
+    pub fn reply_id(&mut self, undo: &Undo) -> Option<Text> {
+        self.release();
+        self.encoder.reply_id().or(undo.raw.head.id.as_ref().filter(|_| undo.is_verbatim())).cloned()
+    }
+
+    /// The event that ended a relayed reply, while it is held.
+    pub fn last_event(&self) -> Option<Node<'_>> {
+        self.last_frames.first()?.event()
     }
 
     /// Whether content has gone out, after which no other attempt may be made.
@@ -103,6 +122,12 @@ impl Outlet {
     fn pass(&mut self, inlet: &mut Inlet, undo: &mut Undo) {
         let mut events = std::mem::take(&mut self.scratch);
         inlet.swap_events(&mut events);
+        if let Some(Event::Start(head, _)) = events.first().filter(|_| self.needs_id)
+            && head.id.as_ref().is_none_or(Text::is_empty)
+        {
+            self.held_frames.clear();
+            undo.rewrite();
+        }
         undo.events(&mut events, &mut self.notes);
         events.drain(..).for_each(|event| self.offer(event, undo.is_verbatim()));
         self.scratch = events;

@@ -25,6 +25,8 @@ pub struct Provider {
     pub account: Arc<str>,
     /// The vendor may retain exchanges that were translated for it.
     pub store: bool,
+    /// Stored conversations continue on the vendor's own copy, in place of being sent whole.
+    pub server_state: bool,
     /// Beta flags that this upstream refuses.
     pub deny_betas: Vec<String>,
     base_url: String,
@@ -42,6 +44,7 @@ pub(super) struct Entry {
     api_key_env: Option<Spanned<String>>,
     headers: BTreeMap<Spanned<String>, String>,
     store: bool,
+    server_state: bool,
     deny_betas: Vec<String>,
 }
 
@@ -109,6 +112,7 @@ impl Provider {
             missing_key: usual.first().filter(|_| key.is_none() && entry.base_url.is_none()).cloned(),
             account: blake3::Hash::from(account).to_hex()[..16].into(),
             store: entry.store,
+            server_state: entry.server_state,
             deny_betas: entry.deny_betas,
             headers: headers(&entry.headers)?,
             base_url,

@@ -63,7 +63,7 @@ impl Exchange {
         let asked = prepared.request.turns.len();
         let (mut usage, mut hops) = (None, 0);
         loop {
-            let body = self.attempt(prepared, &mut undo).await?;
+            let body = self.attempt_linked(prepared, &mut undo).await?;
             usage = [usage, undo.raw.usage].into_iter().flatten().reduce(|so_far, hop| so_far + hop);
             // A client of the same protocol carries the answer on by itself.
             if !translates

@@ -26,7 +26,9 @@ impl Prepared {
     pub fn new(call: &Call, target: Target) -> Self {
         let mut adapted = adapt(&call.request, target.facts());
         let translates = call.request.protocol != Some(target.protocol);
-        if translates && target.provider.store && target.protocol.stores_by_default() {
+        let stores =
+            target.provider.store || target.provider.server_state && crate::conversations::is_stored(call);
+        if translates && stores && target.protocol.stores_by_default() {
             adapted.request.settings.edit().store = Some(true.into());
         }
         let given =

@@ -141,7 +141,7 @@ impl Outcome {
 
 pub(super) fn encode(reply: &Reply, context: &ReplyContext, out: &mut Writer, notes: &mut Notes) {
     out.object(|out| {
-        encode_head(&reply.head, context, out);
+        encode_head(&id(context), &reply.head, context, out);
         let mut broke_a_call = false;
         out.member("steps").array(|out| {
             for Block { content, .. } in &reply.blocks {
@@ -156,12 +156,12 @@ pub(super) fn encode(reply: &Reply, context: &ReplyContext, out: &mut Writer, no
     });
 }
 
-pub(super) fn id(context: &ReplyContext) -> String {
-    format!("v1_{}", context.id)
+pub(super) fn id(context: &ReplyContext) -> Text {
+    format!("v1_{}", context.id).into()
 }
 
-pub(super) fn encode_head(head: &Head, context: &ReplyContext, out: &mut Writer) {
-    out.field("id", id(context));
+pub(super) fn encode_head(id: &Text, head: &Head, context: &ReplyContext, out: &mut Writer) {
+    out.field("id", id);
     out.tag("object", "interaction");
     context.write_model(head, out.member("model"));
     let time =

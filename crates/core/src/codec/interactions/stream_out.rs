@@ -13,6 +13,7 @@ const TAG: &str = "event_type";
 
 pub(super) struct Encoder {
     context: ReplyContext,
+    id: Text,
     head: Head,
     started: bool,
     index: usize,
@@ -26,7 +27,16 @@ pub(super) struct Encoder {
 impl Encoder {
     pub fn new(context: ReplyContext) -> Self {
         let (head, write_delta) = (Head::default(), content::encode_text);
-        Self { context, head, started: false, index: 0, waiting: None, write_delta, broke_a_call: false }
+        Self {
+            id: id(&context),
+            context,
+            head,
+            started: false,
+            index: 0,
+            waiting: None,
+            write_delta,
+            broke_a_call: false,
+        }
     }
 
     fn start(&mut self, out: &mut Frames) {
@@ -35,12 +45,12 @@ impl Encoder {
         }
         out.named(TAG, "interaction.created", |out| {
             out.member("interaction").object(|out| {
-                encode_head(&self.head, &self.context, out);
+                encode_head(&self.id, &self.head, &self.context, out);
                 out.tag("status", "in_progress");
             });
         });
         out.named(TAG, "interaction.status_update", |out| {
-            out.field("interaction_id", id(&self.context));
+            out.field("interaction_id", &self.id);
             out.tag("status", "in_progress");
         });
     }
@@ -134,7 +144,7 @@ impl StreamEncoder for Encoder {
                 self.start(out);
                 out.named(TAG, "interaction.completed", |out| {
                     out.member("interaction").object(|out| {
-                        encode_head(&self.head, &self.context, out);
+                        encode_head(&self.id, &self.head, &self.context, out);
                         encode_outcome(ending, self.broke_a_call, usage.as_ref(), out);
                     });
                 });
@@ -144,8 +154,16 @@ impl StreamEncoder for Encoder {
     }
 
     fn relay(&mut self, frame: &Frame, out: &mut Frames) {
-        self.started = true;
+        if !std::mem::replace(&mut self.started, true)
+            && let Some(id) = frame.event().and_then(|event| event.find(&["interaction", "id"])?.text().ok())
+        {
+            self.id = id.detached();
+        }
         out.relay(frame);
+    }
+
+    fn reply_id(&self) -> Option<&Text> {
+        self.started.then_some(&self.id)
     }
 
     fn keep_alive(&mut self, out: &mut Frames) {

@@ -1,6 +1,6 @@
 //! Reads a request's `input`: the conversation as a list of items.
 
-use super::{PROTOCOL, id, item, part};
+use super::{PROTOCOL, compaction, id, item, part};
 use crate::json::{Fields, Invalid, Node};
 use crate::model::{Block, Content, Extras, Kept, Native, Role, Turn, Weight};
 
@@ -39,6 +39,10 @@ pub(super) fn decode(input: Node<'_>) -> Result<Vec<Kept<Turn>>, Invalid> {
 fn decode_item(node: Node<'_>, reasoned: &mut bool) -> Result<Kept<Turn>, Invalid> {
     let mut fields = node.fields()?;
     let tag = fields.take("type").filter(|tag| tag.bytes() != b"\"message\"");
+    if let Some(summary) = tag.map(|tag| compaction::decode(tag, node)).transpose()?.flatten() {
+        *reasoned = false;
+        return Ok(Turn::new(Role::User, vec![Block::text(summary, node.at())], node.at()).into());
+    }
     let content = match tag {
         Some(tag) => Some(item::decode(tag, &mut fields)?),
         // A reference may leave its type out.

@@ -6,10 +6,12 @@ use super::output::{
 use super::{PROTOCOL, id, item, part, reply};
 use crate::codec::{ReplyContext, StreamEncoder, openai_error};
 use crate::failure::{ErrorClass, Failure};
-use crate::json::{Json, Node, Text, Writer};
+use crate::json::{Document, Json, Node, Text, Writer};
 use crate::model::{Arguments, CallKind, Content, Reason, Reasoning, ToolCall, Usage};
 use crate::notes::Notes;
 use crate::stream::{Event, Frame, Frames};
+
+const PREVIOUS: &str = "previous_response_id";
 
 pub(super) struct Encoder {
     shell: Shell,
@@ -18,6 +20,8 @@ pub(super) struct Encoder {
     sequence: u64,
     /// Whether events of our own have been written, after which relayed ones need new numbers.
     has_written: bool,
+    /// The response that the client continues. An upstream that was sent the history does not know it.
+    previous: Option<Json>,
     /// The items that are done, for the final response.
     items: Vec<Json>,
     /// The id of the open item.
@@ -82,7 +86,9 @@ impl Flow {
 
 impl Encoder {
     pub fn new(context: ReplyContext) -> Self {
+        let echo = context.echo.as_ref().and_then(|echo| echo.document().ok());
         Self {
+            previous: echo.and_then(|echo| echo.root().get(PREVIOUS).map(Node::json)),
             shell: Shell::new(context),
             opening: Opening::Awaited,
             sequence: 0,
@@ -356,9 +362,17 @@ impl StreamEncoder for Encoder {
             self.shell.head.model = head.model.as_ref().map(Text::detached);
             head.id.into_iter().for_each(|id| self.shell.id = id.detached());
         }
+        let corrected = self.previous.clone().and_then(|previous| Some((event.get("response")?, previous)));
+        let corrected = corrected.map(|(response, previous)| response.with_members(&[(PREVIOUS, previous)]));
+        let corrected =
+            corrected.and_then(|response| event.with_members(&[("response", response)]).document().ok());
+        let event = corrected.as_ref().map_or(event, Document::root);
         if !self.has_written {
             self.sequence = event.count(&["sequence_number"]).unwrap_or(self.sequence).saturating_add(1);
-            return out.relay(frame);
+            return match corrected {
+                Some(_) => out.frame(frame.name.as_deref(), |out| out.value(event.json())),
+                None => out.relay(frame),
+            };
         }
         let mut changes = vec![("sequence_number", Json::build(|out| out.value(self.sequence)))];
         // The SDKs refuse a response whose id changes, and a keep-alive may have opened this one.
@@ -371,6 +385,10 @@ impl StreamEncoder for Encoder {
         }
         self.sequence = self.sequence.saturating_add(1);
         out.frame(frame.name.as_deref(), |out| out.value(event.with_members(&changes)));
+    }
+
+    fn reply_id(&self) -> Option<&Text> {
+        (self.opening != Opening::Awaited).then_some(&self.shell.id)
     }
 
     /// Codex resets its timer only on data, and the SDKs take none before `response.created`.
