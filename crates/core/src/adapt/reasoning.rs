@@ -1,6 +1,6 @@
 //! Reasoning goes back to its issuer and nowhere else, and a target that misses it gets its documented way out.
 
-use super::{Fit, edit};
+use super::{Fit, Target, edit};
 use crate::json::Text;
 use crate::model::{Block, Content, Kept, Reasoning, Request, Role, State, Thinking, Turn};
 use crate::state::{answers, blocks_of, is_envelope, state_of};
@@ -13,6 +13,7 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     if !request.blocks().any(|block| block.as_reasoning().is_some()) {
         return;
     }
+    attribute_summaries(request);
     let (target, translates) = (fit.target, fit.translates);
     let rules = &target.capabilities.state;
     let is_signed = |state: &&State| !state.value.is_empty();
@@ -23,7 +24,9 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
         Some(state) if state.protocol != target.protocol || !target.is_issuer(state.issuer.as_ref()) => {
             Some((DROPPED, "reasoning goes back only to the account that issued it"))
         }
-        _ if rules.refused => Some((DROPPED, "the target refuses the reasoning of earlier turns")),
+        _ if rules.refused && !demands_text(target) => {
+            Some((DROPPED, "the target refuses the reasoning of earlier turns"))
+        }
         state if rules.refuses_unsigned && state.filter(is_signed).is_none() => {
             Some((DROPPED, "the target takes reasoning back only with its signature"))
         }
@@ -52,6 +55,22 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     });
 }
 
+/// Unsigned reasoning comes from whoever signed the rest of its answer.
+fn attribute_summaries(request: &mut Request) {
+    let is_unsigned = |block: &Block| block.as_reasoning().is_some_and(|one| one.state.is_none());
+    for answer in request.turns.chunk_by_mut(|one, next| one.role == next.role) {
+        let signed = blocks_of(answer).find_map(state_of).filter(|_| blocks_of(answer).any(is_unsigned));
+        let Some((protocol, issuer)) = signed.map(|state| (state.protocol, state.issuer.clone())) else {
+            continue;
+        };
+        for block in answer.iter_mut().flat_map(|turn| &mut turn.annotate().blocks) {
+            if let Content::Reasoning(Reasoning { state: state @ None, .. }) = &mut block.content {
+                *state = Some(State { issuer: issuer.clone(), ..State::new(protocol, Text::default()) });
+            }
+        }
+    }
+}
+
 /// Citations that point into the records of another account's tools are left out as those records are.
 fn drop_orphaned_citations(request: &mut Request, fit: &mut Fit<'_>) {
     let is_foreign = |block: &Block| {
@@ -70,12 +89,16 @@ fn drop_orphaned_citations(request: &mut Request, fit: &mut Fit<'_>) {
     }
 }
 
+/// An item is looked up by its id, so one without an id may stand alone.
 fn drop_unfollowed(request: &mut Request, fit: &mut Fit<'_>) {
     let mut is_followed = false;
     for turn in request.turns.iter_mut().rev() {
-        is_followed &= turn.role == Role::Assistant;
+        if turn.role != Role::Assistant {
+            is_followed = false;
+            continue;
+        }
         while !is_followed && let Some(last) = turn.blocks.last() {
-            if last.as_reasoning().is_some() {
+            if last.as_reasoning().is_some() && last.extras.0.iter().any(|extra| extra.key == "id") {
                 fit.notes.dropped(
                     DROPPED,
                     last.at,
@@ -113,6 +136,11 @@ pub(super) fn stand_in(request: &mut Request, fit: &mut Fit<'_>) {
         for range in answers(&request.turns).collect::<Vec<_>>() {
             sign(&mut request.turns[range], placeholder, fit);
         }
+    } else if demands_text(fit.target) {
+        // Whether the server is in its thinking mode is known to its own clients, or else from its refusal.
+        if fit.translates || rules.refused {
+            send_empty_text(request, fit);
+        }
     } else if rules.opens_answer && rules.placeholder.is_none() {
         stop_thinking(request, fit);
     }
@@ -139,6 +167,25 @@ fn sign(answer: &mut [Kept<Turn>], placeholder: &str, fit: &mut Fit<'_>) {
         let block = Block::new(Content::Reasoning(Reasoning { text: Text::default(), state }), at);
         let (turn, position) = if opens_answer { (0, 0) } else { (turn, position) };
         answer[turn].edit().blocks.insert(position, block);
+    }
+}
+
+/// Whether the target refuses calls that lack the field for their reasoning text.
+fn demands_text(target: Target<'_>) -> bool {
+    target.capabilities.state.signed_calls && target.capabilities.reasoning_field.is_some()
+}
+
+/// The encoder gives calls an empty field where their reasoning text is missing, so such turns are written anew.
+fn send_empty_text(request: &mut Request, fit: &mut Fit<'_>) {
+    let field = fit.target.capabilities.reasoning_field.as_deref().unwrap_or_default();
+    for turn in &mut request.turns {
+        if turn.blocks.iter().any(|block| block.as_call().is_some())
+            && turn.blocks.iter().all(|block| block.as_reasoning().is_none())
+        {
+            let message =
+                format!("the reasoning behind these calls is foreign or lost; sent an empty `{field}`");
+            fit.notes.changed("signature_placeholder", turn.edit().at, message);
+        }
     }
 }
 

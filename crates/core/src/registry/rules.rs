@@ -65,7 +65,7 @@ pub enum Mode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StateRules {
-    /// In the current turn, the first call of each group needs a signature or else the placeholder.
+    /// In the current turn, the first call of each group needs its reasoning or else the placeholder.
     pub signed_calls: bool,
     /// What the vendor takes in place of a signature that is foreign or lost.
     pub placeholder: Option<String>,
@@ -77,7 +77,7 @@ pub struct StateRules {
     pub opens_answer: bool,
     /// Reasoning is refused without its signature.
     pub refuses_unsigned: bool,
-    /// Reasoning is refused without the text or call that it led to.
+    /// Reasoning that has an id is refused without the text or call that it led to.
     pub needs_follower: bool,
     /// All reasoning of earlier turns is refused.
     pub refused: bool,

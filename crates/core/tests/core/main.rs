@@ -13,3 +13,4 @@ mod recordings;
 mod registry;
 mod responses;
 mod schemas;
+mod state;
