@@ -29,11 +29,13 @@ mod sampling;
 mod schemas;
 mod stop;
 mod tool_choice;
+mod unasked;
 mod undo;
 
 pub use call_ids::MintCallIds;
 pub use guarantee::{Guarantees, Violation};
 pub use headers::headers;
+pub(crate) use unasked::Unasked;
 pub use undo::Undo;
 
 use crate::Protocol;

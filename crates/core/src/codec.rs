@@ -104,7 +104,7 @@ pub trait StreamDecoder: Send {
     /// Reads one event. An unknown type is recorded as unread; a known type with a broken body is an error.
     fn event(&mut self, event: Node<'_>, into: &mut Assembler) -> Result<(), Failure>;
 
-    /// The upstream sent `[DONE]`.
+    /// The upstream sent `[DONE]`, or closed the stream after its ending.
     fn done(&mut self, _into: &mut Assembler) {}
 }
 
@@ -156,7 +156,12 @@ impl Request {
 impl Reply {
     /// Reads an upstream's unstreamed reply.
     pub fn decode(protocol: Protocol, body: Node<'_>) -> Result<Self, Failure> {
-        let mut reply = protocol.codec().decode_reply(body)?;
+        // Lookalike servers write errors in shapes of their own.
+        let is_error = || ["message", "detail"].iter().any(|name| body.get(name).is_some());
+        let mut reply = protocol.codec().decode_reply(body).map_err(|failure| match failure.original {
+            None if is_error() => Failure::in_reply(protocol, body),
+            _ => failure,
+        })?;
         reply.ending = reply.ending.settled(&reply.blocks);
         for other in &mut reply.others {
             other.ending = std::mem::take(&mut other.ending).settled(&other.blocks);

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::Protocol;
-use crate::adapt::{MintCallIds, Stage, Target, Undo, adapt};
+use crate::adapt::{MintCallIds, Stage, Target, Unasked, Undo, adapt};
 use crate::codec::ReplyContext;
 use crate::failure::Failure;
 use crate::json::{Document, Writer};
@@ -36,20 +36,22 @@ pub fn id_of(input: &[u8]) -> String {
 }
 
 fn undo(from: Protocol, to: Protocol, context: &ReplyContext) -> Undo {
+    let seal = Seal::new(to, Origin { protocol: from, issuer: None, follows: None });
     let mut stages: Vec<Box<dyn Stage>> = Vec::new();
     if from != to {
+        stages.push(Box::new(Unasked::new(to, seal.carries())));
         stages.push(Box::new(MintCallIds::where_needed(&context.id)));
     }
     let mut undo = Undo::new(from, to, stages);
-    let seal = Seal::new(to, Origin { protocol: from, issuer: None, follows: None });
-    // There is no store here, so what no envelope carries is left to the encoder, which notes it.
+    // There is no store here, so what no envelope carries is noted.
     if from != to && seal.carries() {
         undo.seal(seal);
     }
     undo
 }
 
-/// What a client of `to` would get for an upstream's unstreamed reply, which may be an error.
+/// What a client of `to` would get for an upstream's unstreamed reply, which may be an error. On its
+/// own protocol it stays as it is.
 pub fn reply(from: Protocol, to: Protocol, body: &Document, context: &ReplyContext) -> Translated {
     let (mut undo, mut notes, mut out) = (undo(from, to, context), Notes::default(), Writer::default());
     let outcome = Reply::decode(from, body.root()).and_then(|reply| {
@@ -59,6 +61,7 @@ pub fn reply(from: Protocol, to: Protocol, body: &Document, context: &ReplyConte
     match &outcome {
         Ok(()) if undo.is_verbatim() => out.value(body.root().json()),
         Ok(()) => to.codec().encode_reply(&undo.shown, context, &mut out, &mut notes),
+        Err(_) if from == to => out.value(body.root().json()),
         Err(failure) => _ = to.codec().encode_failure(failure, &mut out),
     }
     Translated { body: out.into_bytes(), notes: notes.into_list(), failure: outcome.err() }

@@ -16,6 +16,7 @@ impl NameRule {
         let bytes = name.escaped();
         (self.min_length.max(1)..=self.max_length.unwrap_or(usize::MAX)).contains(&bytes.len())
             && bytes.iter().all(|byte| self.allows_byte(*byte))
+            && !self.reserved.as_ref().is_some_and(|start| bytes.starts_with(start.as_bytes()))
             && (!self.letter_first || bytes[0].is_ascii_alphabetic() || bytes[0] == b'_')
     }
 

@@ -23,6 +23,13 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
             );
         }
         for tool in request.tools.iter_mut().flat_map(|tools| tools.edit()) {
+            if tool.extras.has(Extras::SHORTHAND) {
+                notes.changed(
+                    "tool_lowered",
+                    tool.at,
+                    "sent as a plain function, with a description and a schema",
+                );
+            }
             leave_behind(&mut tool.extras, notes);
         }
         request.all_turns_mut().for_each(|turn| leave_behind(&mut turn.edit().extras, notes));
@@ -68,6 +75,11 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
         }
         true
     });
+    // A turn that held nothing else needs no note of its own.
+    let mut asked = fit.asked.turns.iter();
+    request
+        .turns
+        .retain(|turn| asked.next().is_none_or(|asked| asked.blocks.is_empty()) || !turn.blocks.is_empty());
 }
 
 fn understands(target: Target<'_>, native: &Native) -> bool {
@@ -78,7 +90,7 @@ fn is_own<T>(native: &Option<(crate::Protocol, T)>, target: Target<'_>) -> bool 
     native.as_ref().is_some_and(|(protocol, _)| *protocol == target.protocol)
 }
 
-fn leave_behind(extras: &mut Extras, notes: &mut Notes) {
+pub(super) fn leave_behind(extras: &mut Extras, notes: &mut Notes) {
     for extra in extras.0.drain(..).filter(|extra| extra.weight != Weight::Bookkeeping) {
         note(extra.weight, &format!("`{}`", extra.key), "field", extra.at, notes);
     }

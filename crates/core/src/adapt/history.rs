@@ -16,9 +16,9 @@ const MAX_PARALLEL_CALLS: usize = 1024;
 
 pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     let pairs_by_id_alone = !fit.translates && !fit.target.capabilities.adjacent_results;
-    let results = request.blocks().filter(|_| pairs_by_id_alone).filter_map(Block::as_result);
+
     let mut history = History {
-        answered_somewhere: results.map(|result| result.call_id.clone()).collect(),
+        answered_somewhere: if pairs_by_id_alone { answered(request) } else { HashSet::new() },
         vendor_holds_calls: vendor_holds_history(request),
         fit,
         repaired: Vec::with_capacity(request.turns.len()),
@@ -39,6 +39,21 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     }
     history.close_round(&mut answers);
     request.turns = history.repaired;
+}
+
+/// The ids whose first call has a result. One that follows a second call of that id answers the second.
+fn answered(request: &Request) -> HashSet<Text> {
+    let (mut calls, mut answered) = (HashMap::<_, usize>::new(), HashSet::new());
+    for block in request.blocks() {
+        match &block.content {
+            Content::Call(call) => *calls.entry(&call.id).or_default() += 1,
+            Content::Result(result) if calls.get(&result.call_id) == Some(&1) => {
+                _ = answered.insert(result.call_id.clone())
+            }
+            _ => {}
+        }
+    }
+    answered
 }
 
 /// Whether the request continues something at the vendor, whose calls are not in sight.

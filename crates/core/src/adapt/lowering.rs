@@ -69,11 +69,8 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
         tools
             .edit()
             .retain_mut(|tool| !lacks.tool(tool) || lower(tool, lacks, &names, &mut raise, &mut fit.notes));
-        if let Some(ToolChoice::Named { name, namespace }) =
-            request.settings.edit().tool_choice.as_mut().map(|choice| &mut choice.value)
-            && let Some(namespace) = namespace.take_if(|_| lacks.namespaces)
-        {
-            *name = names.flat(&namespace, name);
+        if let Some(choice) = request.settings.edit().tool_choice.as_mut().filter(|_| lacks.namespaces) {
+            flatten_choice(&mut choice.value, fit.asked.tools(), &names);
         }
     }
     if let Some(tools) = request.tools.as_mut().filter(|tools| tools.source(fit.target.protocol).is_none()) {
@@ -108,6 +105,27 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     );
     if !raise.originals.is_empty() {
         fit.undo.push(Box::new(raise));
+    }
+}
+
+/// A choice may name a tool of a namespace by its own name alone, unless a plain tool has that name.
+fn flatten_choice(choice: &mut ToolChoice, tools: &[Tool], names: &Names) {
+    let mut members = HashMap::<_, Vec<_>>::new();
+    for function in tools.iter().filter_map(Tool::as_function).filter(|one| !names.0.contains(&one.name)) {
+        let flat = function.namespace.as_ref().map(|namespace| names.flat(&namespace.name, &function.name));
+        members.entry(&function.name).or_default().extend(flat);
+    }
+    let flat = |name: &Text| {
+        members.get(name).filter(|all| !all.is_empty()).cloned().unwrap_or_else(|| vec![name.clone()])
+    };
+    match choice {
+        ToolChoice::Named { name, namespace } => match (namespace.take(), &flat(name)[..]) {
+            (Some(namespace), _) => *name = names.flat(&namespace, name),
+            (None, [only]) => *name = only.clone(),
+            (None, several) => *choice = ToolChoice::Allowed { names: several.to_vec(), required: true },
+        },
+        ToolChoice::Allowed { names, .. } => *names = names.iter().flat_map(flat).collect(),
+        _ => {}
     }
 }
 
@@ -225,9 +243,7 @@ fn freeform_schema(grammar: Option<Grammar>, at: At, notes: &mut Notes) -> Schem
 fn lower_call(call: &mut ToolCall, lacks: Lacks, names: &Names) {
     if lacks.kind(call.kind) {
         if std::mem::take(&mut call.kind) == CallKind::Freeform {
-            let input = call.arguments.to_text();
-            call.arguments =
-                Arguments::Object(Json::build(|out| out.object(|out| out.field("input", input))));
+            call.arguments = wrapped(&call.arguments);
         } else {
             call.name = SEARCH.into();
         }
@@ -235,6 +251,11 @@ fn lower_call(call: &mut ToolCall, lacks: Lacks, names: &Names) {
     if let Some(namespace) = call.namespace.take_if(|_| lacks.namespaces) {
         call.name = names.flat(&namespace, &call.name);
     }
+}
+
+/// A freeform call's input as the arguments of a function.
+pub(super) fn wrapped(input: &Arguments) -> Arguments {
+    Arguments::Object(Json::build(|out| out.object(|out| out.field("input", input.to_text()))))
 }
 
 struct Original {

@@ -14,7 +14,9 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     let holds_some = |turn: &Turn| {
         turn.blocks.iter().filter_map(Block::as_result).any(|one| one.content.iter().any(must_move))
     };
-    if !request.turns.iter().any(|turn| holds_some(turn)) {
+    // Some servers take more than their protocol does, which the client of an undescribed model knows best.
+    let trusts_client = !fit.translates && fit.target.capabilities.assumed.is_some();
+    if trusts_client || !request.turns.iter().any(|turn| holds_some(turn)) {
         return;
     }
     let mut moved = Vec::new();

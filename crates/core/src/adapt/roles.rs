@@ -98,11 +98,17 @@ fn may_instruct(turns: &[Kept<Turn>], index: usize, place: SystemPlace) -> bool 
     match place {
         SystemPlace::Anywhere => true,
         SystemPlace::AfterUser => {
-            index.checked_sub(1).is_some_and(|before| turns[before].role == Role::User)
+            index.checked_sub(1).is_some_and(|before| awaits_the_model(&turns[before]))
                 && turns.get(index + 1).is_none_or(|next| next.role == Role::Assistant)
         }
         SystemPlace::First | SystemPlace::Nowhere => false,
     }
+}
+
+/// Whether a turn is the user's, or ends with what a tool that the vendor ran gave back.
+fn awaits_the_model(turn: &Turn) -> bool {
+    turn.role == Role::User
+        || turn.blocks.last().is_some_and(|last| matches!(last.content, Content::Native(_)))
 }
 
 fn as_user(turn: &mut Turn) {

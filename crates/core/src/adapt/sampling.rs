@@ -1,13 +1,22 @@
-//! Leaves out the sampling settings that the target refuses, as it is now set to reason.
+//! Leaves out the sampling settings and other fields that the target refuses, as it is now set to reason.
 
-use super::{Fit, effort};
+use super::{Fit, effort, foreign};
 use crate::json::Json;
-use crate::model::{Located, Request, Sampling};
+use crate::model::{Extra, Extras, Located, Request, Sampling};
 
 pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     let capabilities = fit.target.capabilities;
     let rules = &capabilities.sampling;
     let thinks = effort::thinks(&request.settings, &capabilities.reasoning);
+    let is_refused = |extra: &Extra| {
+        let while_thinking = capabilities.refused_fields_while_thinking.iter().filter(|_| thinks);
+        extra.scope.is_empty()
+            && capabilities.refused_fields.iter().chain(while_thinking).any(|name| extra.key == **name)
+    };
+    if request.settings.extras.0.iter().any(is_refused) {
+        let refused = request.settings.edit().extras.0.extract_if(.., |extra| is_refused(extra));
+        foreign::leave_behind(&mut Extras(refused.collect()), &mut fit.notes);
+    }
     let has_temperature = request.settings.sampling(Sampling::Temperature).is_some();
     let refusal = |(setting, value): &(Sampling, Located<Json>)| {
         let is_usual = *setting == Sampling::Temperature && value.value.to_f64() == Some(1.0);

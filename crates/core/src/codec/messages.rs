@@ -1,6 +1,7 @@
 //! Anthropic Messages.
 
 mod block;
+mod builtin;
 mod error;
 mod reply;
 mod request;

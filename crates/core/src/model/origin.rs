@@ -167,6 +167,9 @@ pub struct Extra {
 pub struct Extras(pub Vec<Extra>);
 
 impl Extras {
+    /// The scope of the member that stands for a tool's whole definition in its own protocol.
+    pub const SHORTHAND: &'static str = "shorthand";
+
     /// The unread members of a node's outermost object. See [`Self::keep`].
     pub fn of(fields: Fields<'_>, weights: &[(&str, Weight)]) -> Self {
         let mut extras = Self::default();

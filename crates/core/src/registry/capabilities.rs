@@ -54,6 +54,9 @@ pub struct Capabilities {
     pub required_output_tokens: Option<u64>,
     /// Older names of the output limit that the model refuses.
     pub refused_limit_fields: Vec<String>,
+    /// Members of a request that other servers of the protocol take, and the model refuses.
+    pub refused_fields: Vec<String>,
+    pub refused_fields_while_thinking: Vec<String>,
     pub max_stop_sequences: Option<usize>,
     /// A stop sequence cannot be white space alone.
     pub refuses_blank_stops: bool,
@@ -130,4 +133,6 @@ pub struct NameRule {
     pub symbols: Option<String>,
     /// The first character must be a letter or `_`.
     pub letter_first: bool,
+    /// A beginning that the vendor keeps for itself.
+    pub reserved: Option<String>,
 }

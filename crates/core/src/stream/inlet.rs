@@ -88,6 +88,10 @@ impl Inlet {
 
     /// Emits the last events. The end of the bytes is not the end of an answer: without an ending this fails.
     pub fn finish(&mut self) -> Result<(), Failure> {
+        // What came after the ending counts, whether or not a sentinel followed it.
+        if self.has_ending() && !self.is_done() {
+            self.decoder.done(&mut self.assembler);
+        }
         if self.assembler.finish() {
             return Ok(());
         }

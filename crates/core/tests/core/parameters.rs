@@ -522,8 +522,8 @@ fn p36_flags_are_joined_and_a_denied_one_takes_its_fields_along() {
 
 #[test]
 fn what_a_vendor_accepted_keeps_its_settings_tools_and_media() {
-    // The repair of history is tested apart. It also mends what a vendor let through only now and then.
-    let repairs = ["media_moved", "empty_removed", "call_id_aliased", "role_changed"];
+    // Claude lets a repeated call id and blank text through only now and then.
+    let repairs = ["call_id_aliased", "empty_removed"];
     let mut noted = Vec::new();
     for protocol in Protocol::ALL {
         for recording in recordings::load(protocol).iter().filter(|one| one.generates() && one.succeeded()) {

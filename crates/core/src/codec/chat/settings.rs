@@ -27,7 +27,6 @@ const WEIGHTS: &[(&str, Weight)] = &[
     ("logprobs", Weight::Contract),
     ("top_logprobs", Weight::Contract),
     ("modalities", Weight::Contract),
-    ("moderation", Weight::Contract),
     ("response_format", Weight::Contract),
     // The ways in which local servers constrain an answer, and documents that they put in the prompt.
     ("grammar", Weight::Contract),
@@ -72,6 +71,9 @@ pub(super) fn decode(mut fields: Fields<'_>) -> Result<Settings, Invalid> {
         store: Located::take(&mut fields, "store", Node::bool)?,
         ..Settings::default()
     };
+    if let (Some(older), None) = (body.get("max_tokens"), body.get("max_completion_tokens")) {
+        settings.extras.add(SPELLING, older, Weight::Bookkeeping);
+    }
     settings.take_sampling(&mut fields, SAMPLING)?;
     settings.cache = cache::decode(&mut fields, &mut settings.extras)?;
     if settings.user.is_none()
@@ -125,7 +127,9 @@ pub(super) fn encode(request: &Request, dialect: Dialect<'_>, out: &mut Writer, 
         return encode_kept(members, &request.settings, target, out, notes);
     }
     let (settings, extras) = (&*request.settings, &request.settings.extras);
-    let limit = if target.legacy_limit_field { "max_tokens" } else { "max_completion_tokens" };
+    let keeps_older = extras.get(SPELLING, "max_tokens").is_some()
+        && !target.refused_limit_fields.iter().any(|name| name == "max_tokens");
+    let limit = if target.legacy_limit_field || keeps_older { "max_tokens" } else { "max_completion_tokens" };
     out.optional(limit, settings.max_output_tokens.as_ref());
     settings.write_sampling(&SAMPLING[..SAMPLING.len() - usize::from(!as_written)], out, notes);
     out.optional("stop", settings.stop.as_ref().filter(|stop| !stop.value.is_empty()));

@@ -37,7 +37,14 @@ fn decode(node: Node<'_>) -> Result<Tool, Invalid> {
         b"custom" => decode_function(fields.require("custom")?, true)?,
         name => {
             let searches = name.ends_with(b"web_search") || name == b"browser_search";
-            let native = Native::new(PROTOCOL, tag, node, Weight::Contract);
+            let server_runs_it =
+                name.starts_with(b"openrouter:") || matches!(name, b"visit_website" | b"code_interpreter");
+            let native = Native::new(
+                PROTOCOL,
+                tag,
+                node,
+                if server_runs_it { Weight::Hint } else { Weight::Contract },
+            );
             if !searches {
                 return Ok(Tool::new(ToolKind::Native(native), node.at()));
             }
@@ -187,7 +194,7 @@ fn encode_search(search: &Hosted, out: &mut Writer, notes: &mut Notes) {
     }
     let domains = [&search.allowed_domains, &search.blocked_domains].into_iter().flatten();
     for at in domains.map(|list| list.at).chain(search.max_uses.iter().map(|uses| uses.at)) {
-        notes.dropped("hosted_option_dropped", at, "the target's web search has no such setting");
+        notes.dropped("tool_option_dropped", at, "the target's web search has no such setting");
     }
     out.object(|out| {
         if let Some(location) = &search.location {

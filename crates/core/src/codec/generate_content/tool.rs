@@ -60,7 +60,13 @@ fn decode_function(node: Node<'_>, strict: bool) -> Result<Tool, Invalid> {
 }
 
 fn decode_builtin(member: Node<'_>) -> Result<Tool, Invalid> {
-    let weight = if HELD.iter().any(|name| member.is_named(name)) { Weight::Held } else { Weight::Contract };
+    let weight = if HELD.iter().any(|name| member.is_named(name)) {
+        Weight::Held
+    } else if member.is_named("googleMaps") {
+        Weight::Hint
+    } else {
+        Weight::Contract
+    };
     let json = Json::build(|out| out.object(|out| out.key(member.key()).value(member.json())));
     let native = Native { json, ..Native::new(PROTOCOL, member.key(), member, weight) };
     let Some((kind, _)) = HOSTED.iter().find(|(_, name)| member.is_named(name)) else {

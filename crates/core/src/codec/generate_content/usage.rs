@@ -47,7 +47,11 @@ impl Counters {
 
     pub fn usage(&self, web_searches: u64) -> Usage {
         let cache_read = self.cached.min(self.prompt);
-        let input = (self.prompt - cache_read).saturating_add(self.tool_prompt);
+        // For media at an address the prompt may be counted in the total alone.
+        let named =
+            [self.tool_prompt, self.candidates, self.thoughts].into_iter().fold(0, u64::saturating_add);
+        let prompt = if self.prompt == 0 { self.total.saturating_sub(named) } else { self.prompt };
+        let input = (prompt - cache_read).saturating_add(self.tool_prompt);
         let all_input = input.saturating_add(cache_read);
         // Some servers count thoughts among the candidates' tokens, and some only in the total.
         let generated = self.total.saturating_sub(all_input);

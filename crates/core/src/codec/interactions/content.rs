@@ -163,7 +163,9 @@ pub(super) fn encode_text(text: &Text, out: &mut Writer) {
 fn encode_media(media: &Media, member: &'static str, source: &Text, out: &mut Writer) {
     out.tag("type", media.kind.name());
     out.field(member, source);
-    out.optional("mime_type", media.essence().map(str::to_ascii_lowercase));
+    // Inline data needs a type, and a document that has none is a PDF to the other protocols.
+    let usual = (member == "data" && media.kind == MediaKind::Document).then_some("application/pdf");
+    out.optional("mime_type", media.essence().or(usual).map(str::to_ascii_lowercase));
     let rate =
         |mime: &str| mime.split(';').find_map(|part| part.trim().strip_prefix("rate=")?.parse::<u64>().ok());
     out.optional(

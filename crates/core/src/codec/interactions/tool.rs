@@ -34,6 +34,7 @@ pub(super) fn decode(node: Node<'_>) -> Result<Tool, Invalid> {
         b"google_search" => hosted(HostedKind::WebSearch),
         b"url_context" => hosted(HostedKind::UrlFetch),
         b"code_execution" => hosted(HostedKind::CodeExecution),
+        b"google_maps" => return Ok(Tool::new(ToolKind::Native(native(Weight::Hint)), node.at())),
         // It names stores that the vendor holds.
         b"file_search" => return Ok(Tool::new(ToolKind::Native(native(Weight::Held)), node.at())),
         _ => return Ok(Tool::new(ToolKind::Native(native(Weight::Contract)), node.at())),

@@ -75,7 +75,15 @@ fn native(tag: Node<'_>, node: Node<'_>) -> Result<Content, Invalid> {
     let native =
         Native::new(PROTOCOL, tag.text()?, node, if vendor_ran_it { Weight::Hint } else { Weight::Contract });
     let has_text = matches!(name, b"search_result" | b"compaction" | b"document");
-    Ok(Content::Native(Native { as_text: has_text.then(|| plain_text(node)).flatten(), ..native }))
+    // Other protocols are offered deferred tools from the start, and need only be told of one.
+    let added = node.find(&["tool", "name"]).filter(|_| name == b"tool_addition");
+    let added = added
+        .filter(|_| node.find(&["tool", "type"]).is_some_and(|tag| tag.bytes() == b"\"tool_reference\""));
+    let as_text = match added {
+        Some(tool) => Some(format!("The tool {} is available.", tool.str()?).into()),
+        None => has_text.then(|| plain_text(node)).flatten(),
+    };
+    Ok(Content::Native(Native { as_text, ..native }))
 }
 
 /// A block's title, source and content as text, if its content is nothing but text.

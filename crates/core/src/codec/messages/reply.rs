@@ -133,6 +133,14 @@ pub(super) fn is_sayable(content: &Content, notes: &mut Notes) -> bool {
                     "a citation without a URL was left out",
                 );
             }
+            if text.is_empty() && !citations.is_empty() {
+                notes.on_reply(
+                    NoteKind::Dropped,
+                    "citation_dropped",
+                    "",
+                    "a citation that backs no text was left out",
+                );
+            }
             // A client sends the block back, and the vendor refuses empty text.
             return !text.is_empty();
         }

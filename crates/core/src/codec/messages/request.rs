@@ -23,7 +23,8 @@ pub(super) fn decode(body: Node<'_>) -> Result<Request, Invalid> {
     let model = fields.read("model", Node::str)?.unwrap_or_default().into_owned();
     let stream = fields.bool("stream")?;
     let instructions = fields.read("system", |system| {
-        let turn = Turn::new(Role::System, block::decode_all(system)?, system.at());
+        let blocks = if system.bytes() == b"\"\"" { Vec::new() } else { block::decode_all(system)? };
+        let turn = Turn::new(Role::System, blocks, system.at());
         Ok(Kept::new(turn, PROTOCOL, system.json()))
     })?;
     let turns = fields.require("messages")?.list(decode_turn)?;

@@ -1,7 +1,7 @@
 //! Tool definitions and tool choice.
 
-use super::PROTOCOL;
 use super::block::encode_cache;
+use super::{PROTOCOL, builtin};
 use crate::json::{Invalid, Node, Writer};
 use crate::model::{
     CacheMark, Extras, Function, Hosted, HostedKind, Input, Located, Location, Native, Schema, Settings,
@@ -29,7 +29,7 @@ fn hosted_names(wanted: HostedKind) -> (&'static str, &'static str) {
 
 pub(super) fn decode(node: Node<'_>) -> Result<Tool, Invalid> {
     let mut fields = node.fields()?;
-    let cache = fields.read("cache_control", CacheMark::decode)?;
+    let (cache, mut extras) = (fields.read("cache_control", CacheMark::decode)?, Extras::default());
     let kind = match fields.text("type")?.filter(|tag| tag != "custom") {
         None => ToolKind::Function(Function {
             name: fields.require("name")?.text()?,
@@ -39,9 +39,29 @@ pub(super) fn decode(node: Node<'_>) -> Result<Tool, Invalid> {
             namespace: None,
             deferred: fields.bool("defer_loading")?.unwrap_or(false),
         }),
+        Some(tag)
+            if let Some(function) = builtin::function(
+                &tag,
+                node.get("name").map(Node::text).transpose()?.unwrap_or_default(),
+                node.at(),
+            ) =>
+        {
+            fields.require("name")?;
+            extras.add(Extras::SHORTHAND, fields.require("type")?, Weight::Bookkeeping);
+            ToolKind::Function(Function {
+                deferred: fields.bool("defer_loading")?.unwrap_or(false),
+                ..function
+            })
+        }
         Some(tag) => {
             let kind = hosted_kind(&tag.to_str());
-            let native = Native::new(PROTOCOL, tag, node, Weight::Contract);
+            let vendor_runs_it = tag.escaped().starts_with(b"advisor_");
+            let native = Native::new(
+                PROTOCOL,
+                tag,
+                node,
+                if vendor_runs_it { Weight::Hint } else { Weight::Contract },
+            );
             let Some(kind) = kind else {
                 return Ok(Tool { cache, ..Tool::new(ToolKind::Native(native), node.at()) });
             };
@@ -56,7 +76,7 @@ pub(super) fn decode(node: Node<'_>) -> Result<Tool, Invalid> {
             })
         }
     };
-    let extras = Extras::of(fields, &[("eager_input_streaming", Weight::Bookkeeping)]);
+    extras.keep("", fields, &[("eager_input_streaming", Weight::Bookkeeping)]);
     Ok(Tool { kind, cache, extras, at: node.at() })
 }
 
@@ -67,6 +87,13 @@ pub(super) fn encode(tool: &Tool, out: &mut Writer, notes: &mut Notes) {
         {
             out.value(&native.json);
         }
+        ToolKind::Function(function) if tool.extras.has(Extras::SHORTHAND) => out.object(|out| {
+            tool.extras.write(Extras::SHORTHAND, out);
+            out.field("name", &function.name);
+            out.optional("defer_loading", function.deferred.then_some(true));
+            encode_cache(tool.cache.as_ref(), out);
+            tool.extras.write("", out);
+        }),
         ToolKind::Function(function @ Function { input: Input::Json(schema), .. }) => out.object(|out| {
             out.field("name", &function.name);
             out.optional("description", function.description.as_ref());

@@ -190,7 +190,11 @@ pub(super) fn is_sayable(content: &Content, notes: &mut Notes) -> bool {
                     "a citation without a URL was left out",
                 );
             }
-            return !text.is_empty();
+            if citations.iter().any(|one| one.url.is_some() && one.quote.is_some()) {
+                let message = "the words that a citation quotes were left out";
+                notes.on_reply(NoteKind::Dropped, "citation_quote_dropped", "", message);
+            }
+            return !text.is_empty() || citations.iter().any(part::can_cite);
         }
         Content::Reasoning(reasoning) => return !reasoning.text.is_empty() || reasoning.state.is_some(),
         Content::Refusal(_) => true,

@@ -35,7 +35,8 @@ pub(super) fn decode(body: Node<'_>) -> Result<Reply, Failure> {
 /// Fails if a response holds an error.
 pub(super) fn check(response: Node<'_>) -> Result<(), Failure> {
     let error = response.get("error").filter(|error| !error.is_vacant());
-    error.map_or(Ok(()), |error| Err(Failure::in_reply(PROTOCOL, error)))
+    let is_bare = || response.get("output").or(response.get("status")).is_none();
+    error.map_or(Ok(()), |error| Err(Failure::in_reply(PROTOCOL, if is_bare() { response } else { error })))
 }
 
 pub(super) fn decode_head(response: Node<'_>) -> Result<Head, Invalid> {

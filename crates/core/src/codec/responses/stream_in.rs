@@ -286,8 +286,13 @@ fn complete(key: u64, mut whole: Content, into: &mut Assembler) -> Result<(), In
         return Ok(());
     };
     let text = whole.take_streamed().unwrap_or_default();
-    if let Some(rest) = text.escaped().strip_prefix(so_far).filter(|rest| !rest.is_empty()) {
-        into.append(key, Text::from_escaped(rest.to_vec()))?;
+    if !text.is_empty() && text.escaped() != so_far {
+        let so_far = Text::from_escaped(so_far.to_vec());
+        match text.to_str().strip_prefix(&*so_far.to_str()) {
+            Some(rest) => into.append(key, rest.into())?,
+            // The deltas have gone out, and cannot be taken back.
+            None => into.unread.add("response.output_item.done".into()),
+        }
     }
     match (into.get(key), whole) {
         (Some(Content::Text { citations, .. }), Content::Text { citations: all, .. }) if !all.is_empty() => {

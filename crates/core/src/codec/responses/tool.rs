@@ -14,6 +14,9 @@ use crate::notes::Notes;
 /// The type of the search for deferred tools, and the name that it has when the client runs it.
 pub(super) const SEARCH: &str = "tool_search";
 
+/// Tools that the vendor runs, that no other vendor has and that reach nothing of the client's.
+const VENDOR_RUNS: [&str; 3] = ["image_generation", "programmatic_tool_calling", "x_search"];
+
 pub(super) fn hosted_kind(tag: &str) -> Option<HostedKind> {
     match tag {
         "code_interpreter" => Some(HostedKind::CodeExecution),
@@ -78,6 +81,7 @@ fn decode(tag: Node<'_>, mut fields: Fields<'_>) -> Result<Tool, Invalid> {
         other => {
             return match hosted_kind(other) {
                 Some(kind) => decode_hosted(kind, tag, fields),
+                None if VENDOR_RUNS.contains(&other) => native(tag, node, Weight::Hint),
                 None => native(tag, node, Weight::Contract),
             };
         }
@@ -155,7 +159,7 @@ pub(super) fn encode_listed(tools: &[Tool], is_own: bool, out: &mut Writer, note
         } else if !is_hosted(tool, HostedKind::UrlFetch) {
             listed.push(tool);
         } else if has_web_search {
-            notes.changed("hosted_tool_merged", tool.at, "the target opens pages as part of web search");
+            notes.changed("hosted_tool_changed", tool.at, "the target opens pages as part of web search");
         } else {
             notes.dropped(
                 "hosted_tool_dropped",
@@ -288,9 +292,9 @@ fn encode_hosted(hosted: &Hosted, out: &mut Writer, notes: &mut Notes) {
     }
     if let Some(domains) = hosted.blocked_domains.as_ref().filter(|domains| !domains.value.is_empty()) {
         let message = "the target cannot exclude domains from a search; list the allowed ones";
-        notes.blocked("blocked_domains_unsupported", domains.at, message);
+        notes.blocked("tool_option_unsupported", domains.at, message);
     }
     if let Some(uses) = &hosted.max_uses {
-        notes.dropped("hosted_option_dropped", uses.at, "the target has no limit on the uses of one tool");
+        notes.dropped("tool_option_dropped", uses.at, "the target has no limit on the uses of one tool");
     }
 }
