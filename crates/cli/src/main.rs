@@ -2,10 +2,13 @@
 
 mod demo;
 mod import;
+mod keys;
 mod models;
+mod reload;
 mod route;
 mod serve;
 mod setup;
+mod signals;
 mod translate;
 mod usage;
 
@@ -29,6 +32,8 @@ enum Command {
     Translate(translate::Args),
     /// List the models and routes, or show what is known of one
     Models(models::Args),
+    /// Create, list and revoke the gateway's keys
+    Keys(keys::Args),
     /// Report requests, tokens, cost and latency from the ledger
     Usage(usage::Args),
 }
@@ -39,6 +44,7 @@ fn main() -> ExitCode {
         Command::Route(args) => route::run(&args),
         Command::Translate(args) => translate::run(&args),
         Command::Models(args) => models::run(&args),
+        Command::Keys(args) => keys::run(args),
         Command::Usage(args) => usage::run(args),
     };
     match outcome {

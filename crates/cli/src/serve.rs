@@ -9,7 +9,9 @@ use interlingua::{Client, Config};
 use interlingua_server::Gateway;
 
 use crate::demo::Demo;
+use crate::reload::Watched;
 use crate::setup::ConfigArg;
+use crate::signals::Signals;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,16 +29,34 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
     let demo = if args.demo { Some(Demo::start().await?) } else { None };
-    let mut config = demo.as_ref().map_or_else(|| args.config.load(), Demo::config)?;
-    config.listen = args.listen.unwrap_or(config.listen);
+    // Each stream takes two sockets, and many systems start a process with room for 256 or 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::debug!("the limit on open files stays as it is: {error}");
+    }
+    let file = args.config.path().filter(|_| !args.demo).map(|path| Watched::new(path.into()));
+    let adjust = |config: Config| Config { listen: args.listen.unwrap_or(config.listen), ..config };
+    let config = adjust(demo.as_ref().map_or_else(|| args.config.load(), Demo::config)?);
     let (listen, providers) = (config.listen, describe_providers(&config));
     let providers = if args.demo { Demo::NOTICE.into() } else { providers };
     let store = if args.demo { Store::in_memory()? } else { Store::open(config.store.as_deref())? };
     let client = Client::new(config, store);
-    let gateway = Gateway::bind(client.clone()).with_context(|| format!("cannot listen on {listen}"))?;
+    let gateway = Gateway::bind(client.clone()).with_context(|| format!("cannot serve on {listen}"))?;
+    let (mut stop, mut stop_again, hangups) = (Signals::stop()?, Signals::stop()?, Signals::hangup()?);
     writeln!(io::stderr(), "Interlingua is listening on http://{}\n{providers}", gateway.address()?)?;
-    gateway.serve(async { _ = tokio::signal::ctrl_c().await }).await?;
-    Ok(client.ledger().flush().await?)
+    let reloading = async {
+        match file {
+            Some(file) => file.follow(&client, hangups, adjust).await,
+            None => std::future::pending().await,
+        }
+    };
+    let second_signal = async {
+        stop_again.next().await;
+        stop_again.next().await;
+    };
+    tokio::select! {
+        served = gateway.serve(stop.next(), second_signal) => Ok(served?),
+        () = reloading => Ok(()),
+    }
 }
 
 fn describe_providers(config: &Config) -> String {

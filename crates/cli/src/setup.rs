@@ -12,7 +12,7 @@ const DEFAULT_FILE: &str = "interlingua.toml";
 #[derive(clap::Args)]
 pub struct ConfigArg {
     /// The configuration [default: interlingua.toml, if there is one]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", global = true)]
     config: Option<PathBuf>,
 }
 

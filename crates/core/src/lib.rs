@@ -6,6 +6,7 @@ pub mod adapt;
 pub mod codec;
 pub mod estimate;
 pub mod failure;
+pub mod held;
 pub mod json;
 pub mod model;
 pub mod notes;

@@ -1,6 +1,7 @@
 //! The client, and what goes in and comes out of it.
 
-use std::sync::Arc;
+use std::mem::replace;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -12,17 +13,18 @@ use interlingua_core::pricing::Decimal;
 
 use crate::Config;
 use crate::exchange::{self, AnswerStream};
-use crate::keys::Key;
+use crate::keys::{Key, KeyError, Ring};
 use crate::ledger::Ledger;
 use crate::routing::{Health, PassedOver};
 use crate::state::Memory;
-use crate::store::Store;
+use crate::store::{Store, lock};
 use crate::transport::Transport;
 
 /// Sends requests to the configured upstreams. Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
-    config: Arc<Config>,
+    config: Arc<Mutex<Arc<Config>>>,
+    pub(crate) keys: Arc<Ring>,
     store: Store,
     pub(crate) health: Health,
     pub(crate) memory: Memory,
@@ -100,7 +102,8 @@ impl Client {
             memory,
             ledger: Ledger::new(store.clone()),
             transport: Transport::new(config.timeouts.connect),
-            config: Arc::new(config),
+            config: Arc::new(Mutex::new(Arc::new(config))),
+            keys: Arc::default(),
             store,
         }
     }
@@ -110,8 +113,26 @@ impl Client {
         Self { transport: self.transport.with_own_pool(), ..self.clone() }
     }
 
+    /// The configuration in force.
     pub fn config(&self) -> Arc<Config> {
-        self.config.clone()
+        lock(&self.config).clone()
+    }
+
+    /// Puts `config` in force for this client and its clones. Calls in flight keep the one that they began with.
+    /// Gives the names of the settings that differ and need a new client. It blocks the thread.
+    pub fn reload(&self, mut config: Config) -> Result<Vec<&'static str>, KeyError> {
+        let old = self.config();
+        let fixed = [
+            ("listen", replace(&mut config.listen, old.listen) != old.listen),
+            ("store", replace(&mut config.store, old.store.clone()) != old.store),
+            (
+                "timeouts.connect",
+                replace(&mut config.timeouts.connect, old.timeouts.connect) != old.timeouts.connect,
+            ),
+        ];
+        self.keys.declare(&self.store, &config.keys)?;
+        *lock(&self.config) = Arc::new(config);
+        Ok(fixed.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect())
     }
 
     pub fn store(&self) -> &Store {

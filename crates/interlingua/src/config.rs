@@ -21,6 +21,7 @@ pub use self::prices::ImportedPrices;
 pub use self::provider::Provider;
 pub use self::timeouts::Timeouts;
 pub(crate) use self::timeouts::seconds;
+use crate::keys::{self, Declared};
 use crate::routing::{Retries, RouteEntry, Routes};
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 4545);
@@ -43,6 +44,7 @@ pub struct Config {
     pub registry: Registry,
     pub providers: BTreeMap<String, Arc<Provider>>,
     pub routes: Routes,
+    pub keys: Vec<Declared>,
 }
 
 /// The file as it is written.
@@ -58,6 +60,7 @@ struct File {
     providers: BTreeMap<Spanned<String>, provider::Entry>,
     models: BTreeMap<Spanned<String>, toml::Table>,
     routes: BTreeMap<Spanned<String>, RouteEntry>,
+    keys: BTreeMap<Spanned<String>, keys::Entry>,
 }
 
 impl Config {
@@ -109,6 +112,7 @@ impl Config {
             max_body: file.max_body_mb.map_or(DEFAULT_MAX_BODY_MB, |size| size.get().into()) << 20,
             timeouts: file.timeouts,
             retries: file.retries,
+            keys: Declared::check(file.keys, env)?,
             routes: Routes::check(file.routes, &providers, &registry)?,
             registry,
             providers,

@@ -8,6 +8,7 @@ use interlingua_core::json::{Document, Json, Node, Writer};
 use interlingua_core::notes::{Note, NoteKind};
 
 use crate::exchange::{http_request, new_id};
+use crate::keys::Pass;
 use crate::routing::{Health, Plan, Prepared, Start};
 use crate::{Call, Client, Summary, conversations};
 
@@ -133,9 +134,14 @@ impl Client {
 
     async fn count_into(&self, mut call: Call, summary: &mut Summary) -> Result<Count, Failure> {
         let (config, start) = (self.config(), Start::now());
+        let admit = |key| Pass::admit(key, &config, self.store(), &call.request);
+        let pass = call.key.clone().map(admit).transpose()?;
         conversations::restore(self, &mut call)?;
         let scope = call.scope().to_owned();
         self.memory.restore(&scope, &mut call.request);
+        if let Some(pass) = &pass {
+            pass.check_held(&call.request, &mut summary.notes)?;
+        }
         let next = Plan::new(&config, &Health::default(), &call, start)?.next(&call, start.now);
         let mut prepared = next.map_err(|refused| refused.failure)?.prepared;
         summary.target = Some(prepared.target.to_string());

@@ -29,6 +29,7 @@ use self::meter::Meter;
 use self::progress::Progress;
 pub use self::streaming::AnswerStream;
 use crate::conversations::Link;
+use crate::keys::Pass;
 use crate::routing::{Next, Plan, Start};
 use crate::{Answer, Body, Call, Client, Config};
 
@@ -114,9 +115,14 @@ impl Exchange {
             let failure = Failure::new(ErrorClass::InvalidRequest, "model: this field is required; add it");
             return Err(Failure { path: Some("model".into()), ..failure });
         }
+        let admit = |key| Pass::admit(key, &self.config, self.client.store(), &self.call.request);
+        self.meter.pass = self.call.key.clone().map(admit).transpose()?;
         self.open_link()?;
         let scope = self.call.scope().to_owned();
         self.history = self.client.memory.restore(&scope, &mut self.call.request);
+        if let Some(pass) = &self.meter.pass {
+            pass.check_held(&self.call.request, &mut self.progress.lock().summary.notes)?;
+        }
         let mut finished = self.try_targets().await?;
         let written = self.keep(&mut finished).await?;
         self.deliver(finished, written)
@@ -135,7 +141,17 @@ impl Exchange {
             if !wait.is_zero() {
                 tokio::time::sleep(wait).await;
             }
-            let outcome = self.converse(prepared).await.inspect_err(|failure| self.meter.failed(failure));
+            let attempts = self.meter.attempts();
+            let outcome = match self.converse(prepared).await {
+                // Nothing was sent, so a cheaper target may do.
+                Err(failure) if self.meter.declined && self.meter.attempts() == attempts => {
+                    self.meter.declined = false;
+                    plan.declined(failure);
+                    continue;
+                }
+                Err(failure) if self.meter.declined => return Err(failure),
+                outcome => outcome.inspect_err(|failure| self.meter.failed(failure)),
+            };
             let now = Instant::now().into_std();
             match outcome {
                 Ok(finished) => {

@@ -64,6 +64,21 @@ impl Ledger {
         self.read(move |connection| report::run(connection, &query)).await
     }
 
+    /// Records those of `rows` that the ledger lacks, and gives each as the ledger has it. It blocks the thread.
+    pub(crate) fn complete(store: &Store, rows: Vec<Row>) -> Result<Vec<Row>, StoreError> {
+        fold(store)?;
+        let records = rows.iter().map(record::encode).collect::<Result<Vec<_>, _>>()?;
+        let complete = move |connection: &Connection| {
+            table::insert(connection, records.iter().map(|record| &**record))?;
+            let recorded = |row: Row| {
+                let mut attempts = table::rows_of(connection, &row.request_id)?.into_iter();
+                Ok(attempts.find(|one| one.number == row.number).unwrap_or(row))
+            };
+            rows.into_iter().map(recorded).collect()
+        };
+        store.write(complete).wait()
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,

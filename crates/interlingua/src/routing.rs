@@ -20,7 +20,7 @@ pub use health::Health;
 pub use plan::{Next, Plan, Refused, Start};
 pub use prepared::Prepared;
 pub use retries::Retries;
-pub(crate) use routes::RouteEntry;
 pub use routes::Routes;
+pub(crate) use routes::{RouteEntry, matches};
 pub use strategy::Strategy;
 pub use target::Target;

@@ -22,7 +22,7 @@ use rusqlite::Connection;
 
 use self::chores::Chores;
 pub use self::error::StoreError;
-pub(crate) use self::file::{create_private_folder, data_folder};
+pub(crate) use self::file::{create_private_folder, data_folder, private_file};
 use self::journal::Journal;
 use self::readers::Readers;
 pub use self::sweep::Retention;

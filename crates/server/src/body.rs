@@ -40,8 +40,13 @@ async fn receive(mut body: Incoming, limit: usize) -> Result<Bytes, Failure> {
         received.reserve_exact(announced.saturating_sub(received.len()));
         received.extend_from_slice(&data);
     }
-    tokio::spawn(tokio::time::timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    discard(body);
     Err(too_large(limit))
+}
+
+/// Lets the client finish sending a body that is refused, and keeps none of it.
+pub(crate) fn discard(mut body: Incoming) {
+    tokio::spawn(tokio::time::timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }
 
 fn decompress(encoding: &str, compressed: &[u8], limit: usize) -> Result<Bytes, Failure> {

@@ -5,9 +5,9 @@ use http::{HeaderMap, HeaderValue, Response};
 use hyper::body::Incoming;
 use interlingua::{Answer, Body, Call, Client, ErrorClass, Failure, LossPolicy, Protocol, Summary};
 
-use crate::body;
 use crate::endpoint::{Action, Generate};
 use crate::reply::{self, Payload};
+use crate::{body, guard};
 
 /// The header lists this many different codes. The rest are under `/interlingua/requests/{id}`.
 const MAX_NOTE_CODES: usize = 24;
@@ -85,6 +85,7 @@ pub(crate) async fn call(
         Some("report") => Some(LossPolicy::Report),
         Some(_) => return Err(invalid("x-interlingua-loss must be `strict` or `report`")),
     };
+    call.key = guard::key(&head).cloned();
     Ok(Call { headers: head.headers, json_array: how.json_array, ..call })
 }
 

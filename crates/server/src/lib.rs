@@ -4,11 +4,13 @@ mod body;
 mod endpoint;
 mod generate;
 mod guard;
+mod health;
 mod models;
 mod reply;
 mod requests;
 mod serve;
 mod service;
+mod socket;
 mod stored;
 
 pub use serve::Gateway;

@@ -2,20 +2,22 @@
 
 use std::ops::Range;
 
+use http::request::Parts;
 use http::{Response, Uri};
 use interlingua::json::{Json, Writer};
 use interlingua::{Config, ErrorClass, Failure, Offer, Protocol};
 
 use crate::endpoint::{decoded_query, page_size};
+use crate::guard;
 use crate::reply::{self, Payload};
 
 /// Google's lead for a model's name.
 const RESOURCE: &str = "models/";
 
 /// Without a page size the whole list is given, since few clients ask for a second page.
-pub(crate) fn list(config: &Config, protocol: Protocol, uri: &Uri) -> Result<Response<Payload>, Failure> {
-    let mut offers = config.offers();
-    offers.retain(Offer::is_usable);
+pub(crate) fn list(config: &Config, protocol: Protocol, head: &Parts) -> Result<Response<Payload>, Failure> {
+    let (mut offers, uri) = (config.offers(), &head.uri);
+    offers.retain(|offer| offer.is_usable() && is_allowed(config, head, &offer.id));
     let range = page(&offers, protocol, uri)?;
     let has_more =
         if decoded_query(uri, "before_id").is_some() { range.start > 0 } else { range.end < offers.len() };
@@ -42,13 +44,26 @@ pub(crate) fn list(config: &Config, protocol: Protocol, uri: &Uri) -> Result<Res
     Ok(reply::json(200, out.into_bytes()))
 }
 
-pub(crate) fn one(config: &Config, protocol: Protocol, id: &str) -> Result<Response<Payload>, Failure> {
-    let offer = config.offer(id.strip_prefix(RESOURCE).unwrap_or(id))?;
+pub(crate) fn one(
+    config: &Config,
+    protocol: Protocol,
+    id: &str,
+    head: &Parts,
+) -> Result<Response<Payload>, Failure> {
+    let id = id.strip_prefix(RESOURCE).unwrap_or(id);
+    if !is_allowed(config, head, id) {
+        return Err(Failure::new(ErrorClass::UnknownModel, format!("this key may not use the model `{id}`")));
+    }
+    let offer = config.offer(id)?;
     if !offer.is_usable() {
         let message = format!("no provider of the model `{id}` has a key; see `interlingua models`");
         return Err(Failure::new(ErrorClass::UnknownModel, message));
     }
     Ok(reply::json(200, Json::build(|out| describe(&offer, protocol, out)).bytes().clone()))
+}
+
+fn is_allowed(config: &Config, head: &Parts, id: &str) -> bool {
+    guard::key(head).is_none_or(|key| key.allows_model(config, id))
 }
 
 fn page(offers: &[Offer], protocol: Protocol, uri: &Uri) -> Result<Range<usize>, Failure> {

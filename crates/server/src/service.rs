@@ -6,25 +6,31 @@ use interlingua::{Client, ErrorClass, Failure};
 
 use crate::endpoint::Endpoint;
 use crate::reply::{self, Payload};
-use crate::{generate, guard, models, requests, stored};
+use crate::{body, generate, guard, health, models, requests, stored};
 
 pub(crate) async fn respond(client: &Client, request: Request<Incoming>) -> Response<Payload> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let (protocol, endpoint) = Endpoint::of(&head);
+    if let Some(probe) = health::respond(client, &head).await {
+        return probe;
+    } else if let Err(failure) = guard::admit(client, &mut head) {
+        body::discard(body);
+        return reply::failure(protocol, &failure);
+    }
     let refuse =
         |status, message: String| Err(Failure::new(ErrorClass::InvalidRequest, message).with_status(status));
-    let outcome = match (guard::check_request(&head), endpoint) {
-        (Err(failure), _) => Err(failure),
-        (_, Endpoint::Generate(how)) => generate::respond(client, protocol, how, head, body).await,
-        (_, Endpoint::Stored(action, id)) => {
-            stored::respond(client, None, protocol, action, &id, &head.uri).await
+    let outcome = match endpoint {
+        Endpoint::Generate(how) => generate::respond(client, protocol, how, head, body).await,
+        Endpoint::Stored(action, id) => {
+            stored::respond(client, guard::key(&head).map(AsRef::as_ref), protocol, action, &id, &head.uri)
+                .await
         }
-        (_, Endpoint::Models) => models::list(&client.config(), protocol, &head.uri),
-        (_, Endpoint::Model(id)) => models::one(&client.config(), protocol, &id),
-        (_, Endpoint::Request(id)) => requests::respond(client, &id, "").await,
-        (_, Endpoint::WebSocket) => refuse(426, "WebSockets are not served; send a POST".into()),
-        (_, Endpoint::WrongMethod) => refuse(405, format!("{} is not served on this path", head.method)),
-        (_, Endpoint::Unknown) => {
+        Endpoint::Models => models::list(&client.config(), protocol, &head),
+        Endpoint::Model(id) => models::one(&client.config(), protocol, &id, &head),
+        Endpoint::Request(id) => requests::respond(client, &id, &head).await,
+        Endpoint::WebSocket => refuse(426, "WebSockets are not served; send a POST".into()),
+        Endpoint::WrongMethod => refuse(405, format!("{} is not served on this path", head.method)),
+        Endpoint::Unknown => {
             let paths = "/v1/chat/completions, /v1/responses, /v1/messages, /v1beta/interactions and \
                          /v1beta/models/MODEL:generateContent";
             refuse(404, format!("{} is not served; check the base URL against {paths}", head.uri.path()))

@@ -1,10 +1,13 @@
 //! Tests of the real binary, against the simulator.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod budgets;
 mod commands;
 mod counting;
 mod harness;
 mod history;
+mod keys;
+mod operating;
 mod pairs;
 mod routing;
 mod safety;

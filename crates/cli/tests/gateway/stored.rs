@@ -75,8 +75,12 @@ fn p40_a_tool_loop_changes_vendor_at_any_link_and_each_gets_its_own_state_back()
             let (two, middle) = ask(second, Some(&one), results(client, &one, "early"));
             let (three, last) = ask(first, Some(&two), results(client, &two, "late"));
             let case = format!("{client} to {first} and {second}, stream {stream}");
-            let answer: String = three.blocks.iter().filter_map(|one| Some(one.as_text()?.to_string())).collect();
-            assert!(answer.split_once("tools returned").unwrap_or_default().1.matches("late").count() == 2, "{case}: {answer}");
+            let answer: String =
+                three.blocks.iter().filter_map(|one| Some(one.as_text()?.to_string())).collect();
+            assert!(
+                answer.split_once("tools returned").unwrap_or_default().1.matches("late").count() == 2,
+                "{case}: {answer}"
+            );
             assert!(last.body.contains("early") && !last.body.contains("previous_"), "{case}: {}", last.body);
             assert!(
                 opening.issued.iter().all(|state| last.received.contains(state)),

@@ -7,7 +7,8 @@ use super::{Assembler, Event, Frame};
 use crate::Protocol;
 use crate::codec::StreamDecoder;
 use crate::failure::{ErrorClass, Failure};
-use crate::json::Document;
+use crate::held;
+use crate::json::{Document, Text};
 use crate::model::{Unread, Usage};
 
 /// Turns an upstream's bytes into frames and [`Event`]s.
@@ -17,12 +18,21 @@ pub struct Inlet {
     decoder: Box<dyn StreamDecoder>,
     assembler: Assembler,
     at_end: bool,
+    /// Set this to collect the ids that the stream issues. See [`held::issued`].
+    pub issued: Option<Vec<Text>>,
 }
 
 impl Inlet {
     pub fn new(protocol: Protocol) -> Self {
         let decoder = protocol.codec().stream_decoder();
-        Self { protocol, framer: Framer::default(), decoder, assembler: Assembler::default(), at_end: false }
+        Self {
+            protocol,
+            framer: Framer::default(),
+            decoder,
+            assembler: Assembler::default(),
+            at_end: false,
+            issued: None,
+        }
     }
 
     /// Takes one read. Call [`Self::next_frame`] until it gives `None` before feeding the next.
@@ -53,6 +63,7 @@ impl Inlet {
             Err(_) if self.at_end => return Ok(None),
             Err(invalid) => return Err(invalid.into()),
         };
+        self.issued.iter_mut().for_each(|ids| held::issued(document.root(), ids));
         self.decoder.event(document.root(), &mut self.assembler)?;
         Ok(Some(Frame { name, data: Some(document) }))
     }

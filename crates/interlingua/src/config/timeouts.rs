@@ -13,7 +13,7 @@ pub struct Timeouts {
     /// Until the head of the reply, which for an unstreamed reply comes when it is finished.
     #[serde(deserialize_with = "seconds")]
     pub first_byte: Duration,
-    /// Between two reads of a reply.
+    /// Between two reads of a reply, the gateway's or its client's.
     #[serde(deserialize_with = "seconds")]
     pub idle: Duration,
     /// For a whole request, with all its attempts.
@@ -22,13 +22,16 @@ pub struct Timeouts {
     /// The silence after which a streaming client is sent a keep-alive.
     #[serde(deserialize_with = "seconds")]
     pub keep_alive: Duration,
+    /// For the requests in flight when the gateway is told to stop.
+    #[serde(deserialize_with = "seconds")]
+    pub drain: Duration,
 }
 
 impl Default for Timeouts {
     fn default() -> Self {
-        let [connect, first_byte, idle, total, keep_alive] =
-            [10, 900, 600, 3600, 10].map(Duration::from_secs);
-        Self { connect, first_byte, idle, total, keep_alive }
+        let [connect, first_byte, idle, total, keep_alive, drain] =
+            [10, 900, 600, 3600, 10, 30].map(Duration::from_secs);
+        Self { connect, first_byte, idle, total, keep_alive, drain }
     }
 }
 

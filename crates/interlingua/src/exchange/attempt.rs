@@ -10,6 +10,7 @@ use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Response};
 use interlingua_core::adapt::Undo;
 use interlingua_core::failure::{ErrorClass, Failure};
+use interlingua_core::held;
 use interlingua_core::json::Document;
 use interlingua_core::model::{Reply, Request};
 use interlingua_core::stream::Inlet;
@@ -48,7 +49,7 @@ impl Exchange {
         prepared: &mut Prepared,
         undo: &mut Undo,
     ) -> Result<Bytes, Failure> {
-        self.meter.begin(prepared, undo)?;
+        self.meter.begin(prepared, undo).await?;
         let mut call = Metered { exchange: self, prepared, undo, outcome: None };
         let outcome = call.exchange.call_upstream(call.prepared, call.undo).await;
         call.outcome = Some(outcome.as_ref().map(drop).map_err(Failure::clone));
@@ -83,8 +84,13 @@ impl Exchange {
         }
         let body = response.into_body().collect(MAX_REPLY);
         let body = self.within(self.config.timeouts.idle, "no whole reply", body).await?;
-        let reply = Reply::decode(protocol, Document::parse(body.clone())?.root())?;
-        undo.reply(&reply, self.progress.lock().reply_notes());
+        let document = Document::parse(body.clone())?;
+        undo.reply(&Reply::decode(protocol, document.root())?, self.progress.lock().reply_notes());
+        if let Some(pass) = &self.meter.pass {
+            let mut ids = Vec::new();
+            held::issued(document.root(), &mut ids);
+            pass.keep_issued(ids).await;
+        }
         Ok(body)
     }
 
@@ -133,6 +139,7 @@ impl Exchange {
         undo: &mut Undo,
     ) -> Result<(), Failure> {
         let mut inlet = Inlet::new(prepared.target.protocol);
+        inlet.issued = self.meter.pass.is_some().then(Vec::new);
         let idle = self.config.timeouts.idle;
         let mut last_read = Instant::now();
         // The timer is moved only when it fires, since moving it for each read would cost more than the read.
@@ -190,6 +197,9 @@ impl Exchange {
         });
         read.await?;
         body.finish();
+        if let Some((pass, ids)) = self.meter.pass.as_ref().zip(inlet.issued.take()) {
+            pass.keep_issued(ids).await;
+        }
         self.progress.lock().outlet.as_mut().map_or(Ok(()), |outlet| outlet.drain(&mut inlet, undo))
     }
 }

@@ -2,9 +2,9 @@
 
 use interlingua_core::adapt::{MintCallIds, Undo};
 use interlingua_core::failure::{ErrorClass, Failure};
-use interlingua_core::json::{At, Writer};
+use interlingua_core::json::At;
 use interlingua_core::model::{Reason, Reply, Request, Role, Turn};
-use interlingua_core::notes::{NoteKind, Notes};
+use interlingua_core::notes::NoteKind;
 use interlingua_core::state;
 
 use super::{Exchange, Finished};
@@ -77,14 +77,7 @@ impl Exchange {
             hops += 1;
             let message = "the vendor paused its answer, and was asked to carry on";
             self.progress.lock().reply_notes().on_reply(NoteKind::Changed, "carried_on", "", message);
-            let (target, mut out) = (&prepared.target, Writer::default());
-            target.protocol.codec().encode_request(
-                &prepared.request,
-                &target.capabilities,
-                &mut out,
-                &mut Notes::default(),
-            );
-            prepared.body = out.into_chunks();
+            prepared.encode_again();
         }
     }
 }

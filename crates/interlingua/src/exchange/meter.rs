@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Progress;
+use crate::keys::Pass;
 use crate::ledger::{Cause, Ledger, Outcome, Row};
 use crate::routing::{Prepared, Target};
 use crate::transport::TransportError;
@@ -51,6 +52,10 @@ pub(super) struct Meter {
     row: Row,
     recorded: bool,
     pub flight: Flight,
+    /// For a call with a key.
+    pub pass: Option<Pass>,
+    /// The latest attempt was not begun, because the key's budget refused it.
+    pub declined: bool,
 }
 
 /// What is known of the attempt under way.
@@ -83,15 +88,27 @@ impl Meter {
             ..Row::default()
         };
         let began = Instant::now();
-        Self { ledger, config, progress, began, row, recorded: false, flight: Flight::new(began) }
+        Self {
+            ledger,
+            config,
+            progress,
+            began,
+            row,
+            recorded: false,
+            flight: Flight::new(began),
+            pass: None,
+            declined: false,
+        }
     }
 
-    /// Opens an attempt's row. Nothing may be sent if this fails.
-    pub fn begin(&mut self, prepared: &Prepared, undo: &mut Undo) -> Result<(), Failure> {
+    /// Opens an attempt's row, with a hold on the key's budget. Nothing may be sent if this fails.
+    pub async fn begin(&mut self, prepared: &mut Prepared, undo: &mut Undo) -> Result<(), Failure> {
         if self.row.number > 0 {
             self.record(if self.row.error.is_some() { Outcome::Failed } else { Outcome::FollowedUp })?;
         }
         self.ledger.ready()?;
+        let started = Timestamp::now();
+        self.reserve(prepared, started).await?;
         let (row, now) = (&mut self.row, Instant::now());
         let target = Some(name(&prepared.target.to_string()));
         row.cause = match row.outcome {
@@ -101,7 +118,7 @@ impl Meter {
             _ => Cause::Retry,
         };
         row.number += 1;
-        (row.started, row.waited_us) = (Timestamp::now(), micros(self.began, now));
+        (row.started, row.waited_us) = (started, micros(self.began, now));
         (row.target, row.endpoint) = (target, Some(prepared.target.protocol));
         (row.error, row.status, row.first_token_us) = (None, None, None);
         let tier = prepared.request.settings.tier.as_ref().map(|tier| tier.value);
@@ -115,6 +132,23 @@ impl Meter {
     pub fn content_began(&mut self, request: &Request, time: Instant) {
         self.row.first_token_us = Some(micros(self.flight.started, time));
         self.flight.input = Some(Estimate::of(request).tokens());
+    }
+
+    async fn reserve(&mut self, prepared: &mut Prepared, started: Timestamp) -> Result<(), Failure> {
+        let Some(pass) = self.pass.as_mut().filter(|pass| pass.has_budget()) else { return Ok(()) };
+        let Row { request_id, scope, number, key, task, model, .. } = self.row.clone();
+        let (target, endpoint) = (Some(name(&prepared.target.to_string())), Some(prepared.target.protocol));
+        let row = Row { request_id, scope, started, key, task, model, target, endpoint, ..Row::default() };
+        let unheard = Row { number: number + 1, outcome: Outcome::Abandoned, estimated: true, ..row };
+        let reserved = Box::pin(pass.reserve(&self.config, prepared, unheard)).await;
+        self.declined = reserved.is_err();
+        self.progress.lock().summary.notes.extend(reserved?);
+        Ok(())
+    }
+
+    /// How many attempts have begun.
+    pub fn attempts(&self) -> u32 {
+        self.row.number
     }
 
     /// Bills the attempt. It has no `result` if the exchange was dropped while it ran.
@@ -171,6 +205,7 @@ impl Meter {
         let Summary { notes, passed_over, .. } = self.progress.summary();
         (self.row.outcome, self.row.notes, self.row.passed_over) = (outcome, notes, passed_over);
         let recorded = self.ledger.record(&self.row);
+        self.pass.iter_mut().for_each(|pass| pass.settle(&self.row));
         Ok(recorded.inspect_err(|error| tracing::error!(%error, "the ledger cannot be written"))?)
     }
 }

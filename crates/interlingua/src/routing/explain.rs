@@ -20,6 +20,8 @@ pub enum Reason {
     NoKey,
     /// A note refuses the request.
     Blocked,
+    /// The key's budget does not cover it, or it has no price.
+    Budget,
     TooSmall,
     Failed,
     Cooling,

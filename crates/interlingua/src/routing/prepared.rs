@@ -3,8 +3,9 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName};
 use interlingua_core::adapt::{self, Adapted, Guarantees, Stage, adapt};
+use interlingua_core::json::Writer;
 use interlingua_core::model::Request;
-use interlingua_core::notes::Note;
+use interlingua_core::notes::{Note, Notes};
 
 use super::Target;
 use crate::Call;
@@ -40,6 +41,18 @@ impl Prepared {
         let body = adapted.encode(target.facts()).into_chunks();
         let Adapted { request, notes, undo: stages, guarantees, .. } = adapted;
         Self { target, request, body, headers, notes: notes.into_list(), stages, guarantees }
+    }
+
+    /// Writes the body anew after a change to the request.
+    pub fn encode_again(&mut self) {
+        let (target, mut out) = (&self.target, Writer::default());
+        target.protocol.codec().encode_request(
+            &self.request,
+            &target.capabilities,
+            &mut out,
+            &mut Notes::default(),
+        );
+        self.body = out.into_chunks();
     }
 
     /// Whether the vendor may leave its answer unfinished, so that the request is needed again.

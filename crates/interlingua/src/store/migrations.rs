@@ -9,6 +9,7 @@ const VERSIONS: &[&[&str]] = &[&[
     include_str!("migrations/1/store.sql"), // First, since it marks the file as ours.
     include_str!("migrations/1/reasoning.sql"),
     include_str!("migrations/1/conversations.sql"),
+    include_str!("migrations/1/keys.sql"),
     include_str!("migrations/1/ledger.sql"),
 ]];
 

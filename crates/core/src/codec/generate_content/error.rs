@@ -14,6 +14,7 @@ pub(super) fn encode(failure: &Failure, out: &mut Writer) -> u16 {
         return status;
     }
     let (status, name) = match (failure.class, failure.status) {
+        (_, 402) if failure.is_own() => (402, "RESOURCE_EXHAUSTED"),
         (ErrorClass::QuotaExhausted, _) | (_, 429) => (429, "RESOURCE_EXHAUSTED"),
         (ErrorClass::ContextOverflow, _) => (400, "INVALID_ARGUMENT"),
         (_, 401) => (401, "UNAUTHENTICATED"),

@@ -45,6 +45,19 @@ impl Plan {
         Ok(())
     }
 
+    /// Takes in that the latest attempt was not sent, because the caller's key cannot pay for it.
+    pub fn declined(&mut self, failure: Failure) {
+        let Some((index, _)) = self.current else { return };
+        let candidate = &mut self.candidates[index];
+        self.attempts_left += 1;
+        candidate.rule_out(Reason::Budget, failure.message.clone());
+        if failure.class == ErrorClass::InvalidRequest {
+            self.refusal.get_or_insert_with(|| failure.into());
+        } else {
+            candidate.failure = Some(failure);
+        }
+    }
+
     /// Leaves only the targets whose window is known to be larger.
     fn overflowed(&mut self, index: usize, failure: Failure) {
         let too_small = match (failure.overflow(), self.candidates[index].window()) {
