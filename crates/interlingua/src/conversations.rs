@@ -16,6 +16,7 @@ use interlingua_core::failure::{ErrorClass, Failure};
 use interlingua_core::json::Json;
 
 use self::form::Form;
+pub(crate) use self::form::is_unfinished;
 pub(crate) use self::link::{Link, is_stored, restore};
 pub(crate) use self::table::RETENTION;
 use self::table::{Owner, Stored};

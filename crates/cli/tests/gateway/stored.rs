@@ -6,6 +6,7 @@ use interlingua_sim::Script;
 use serde_json::{Value, json};
 
 use crate::harness::{Gateway, Response, model};
+use crate::keys::{self, A, B};
 
 const STORING: [Protocol; 2] = [Responses, Interactions];
 
@@ -366,4 +367,62 @@ fn a_compaction_is_one_item_that_any_vendor_can_read() {
     let cut = json!({"reply": {"text": "half", "ending": "length"}, "times": 0});
     gateway.sim.push(Script::from_json(cut).unwrap());
     assert_eq!(gateway.ask(Responses, &model(Messages), false, json!({"input": triggered})).status, 502);
+}
+
+#[test]
+fn an_answer_that_the_vendor_cut_into_hops_is_carried_on_there_and_stored_whole() {
+    let gateway = keys::start("keys.a.key_env = 'A'");
+    let ask = |target: &str, body| gateway.ask_as(A, Interactions, target, false, body);
+    let hop = json!({"reply": {"text": "first hop", "ending": "continuation"}});
+    gateway.sim.push(Script::from_json(hop).unwrap());
+    let cut = ask("interactions/gemini-4-neon", json!({"input": "long"})).json();
+    assert_eq!(cut["status"], "requires_continuation");
+    gateway.sim.push(Script::text("second hop"));
+    let rest = ask(
+        "interactions/gemini-4-neon",
+        json!({"previous_interaction_id": cut["id"], "continuation_token": cut["continuation_token"]}),
+    )
+    .reply(Interactions);
+    assert_eq!(gateway.sent().json()["previous_interaction_id"], cut["id"]);
+    ask(&model(Messages), json!({"input": "on", "previous_interaction_id": id(&rest)})).reply(Interactions);
+    let sent = gateway.sent().body;
+    assert!(["long", "first hop", "second hop"].iter().all(|text| sent.contains(text)), "{sent}");
+}
+
+#[test]
+fn p40_another_keys_ids_are_as_unknown_as_deleted_ones() {
+    let gateway = keys::start("keys.a.key_env = 'A'\nkeys.b.key_env = 'B'");
+    for (client, upstream) in [(Responses, Responses), (Responses, Messages), (Interactions, Messages)] {
+        let target = model(upstream);
+        let first = gateway.ask_as(A, client, &target, false, json!({"input": "mine"})).json();
+        let path = path(client, first["id"].as_str().unwrap());
+        let tries = |key| {
+            let ask = |stream, body| gateway.ask_as(key, client, &target, stream, body);
+            let send = |method, path: &str| gateway.send(method, path, &[("x-api-key", key)], b"");
+            let next = json!({"input": "x", previous(client): first["id"]});
+            let mut tries = vec![ask(false, next.clone()), ask(true, next), send("GET", &path)];
+            if client == Responses {
+                tries.push(ask(false, json!({"input": [{"id": first["output"][0]["id"]}]})));
+                tries.push(send("GET", &format!("{path}/input_items")));
+            }
+            tries.push(send("DELETE", &path));
+            tries.into_iter().map(|response| (response.status, response.text)).collect::<Vec<_>>()
+        };
+        let foreign = tries(B);
+        assert_eq!(gateway.send("DELETE", &path, &[("x-api-key", A)], b"").status, 200);
+        assert_eq!(foreign, tries(A));
+        assert!(foreign.iter().all(|(_, text)| text.contains("not found")), "{foreign:?}");
+    }
+}
+
+#[test]
+fn a_key_with_a_budget_sends_the_history_that_it_reserves_for() {
+    let gateway = keys::start(
+        "keys.a = { key_env = 'A', budget = { usd = 50, per = 'month' } }\n\
+         [providers.keeps]\nprotocol = 'responses'\nbase_url = '$SIM'\napi_key_env = 'CHAT_KEY'\nserver_state = true",
+    );
+    let ask = |body| gateway.ask_as(A, Responses, "keeps/gpt-6.1-sol", false, body).reply(Responses);
+    let first = ask(json!({"input": "earlier"}));
+    ask(json!({"input": "later", "previous_response_id": id(&first)}));
+    assert!(gateway.sent().body.contains("earlier"));
 }

@@ -84,6 +84,11 @@ pub(super) fn says(object: Node<'_>, name: &str, value: &str) -> bool {
     object.get(name).is_some_and(|member| member.escaped() == Ok(value.as_bytes()))
 }
 
+/// Whether a reply is one hop of an answer, which only its vendor can carry on.
+pub(crate) fn is_unfinished(reply: Node<'_>) -> bool {
+    says(reply, "status", "requires_continuation")
+}
+
 pub(super) fn write_text(tag: &'static str, text: Node<'_>, out: &mut Writer) {
     out.object(|out| {
         out.tag("type", tag);

@@ -8,7 +8,7 @@ use interlingua_core::json::{Document, Json, Node, Source};
 use interlingua_core::model::{Kept, Request, Role, Turn, Weight};
 
 use super::Upstream;
-use super::form::{Form, says};
+use super::form::{Form, is_unfinished, says};
 use super::items::{self, References};
 use super::table::{self, Digest, New, Owner, Text};
 use crate::store::{Commit, Store};
@@ -97,8 +97,7 @@ impl Link {
                 upstream = parent.upstream.and_then(Upstream::decode);
             }
             form.output(reply.root()).try_for_each(|item| input.push(item.bytes()))?;
-            // Only the vendor that cut an answer into hops can carry it on.
-            vendor_resumes = given.is_empty() && says(reply.root(), "status", "requires_continuation");
+            vendor_resumes = given.is_empty() && is_unfinished(reply.root());
         }
         input.items.reserve(document.root().get(INPUT).map_or(0, |input| input.bytes().len() + 80));
         let mut references = References::new(store, form, owner);

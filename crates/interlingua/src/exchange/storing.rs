@@ -1,6 +1,6 @@
 //! The exchange's part in stored conversations: continuing at the vendor, and the commit.
 
-use std::mem::replace;
+use std::mem::{replace, take};
 
 use bytes::Bytes;
 use interlingua_core::adapt::Undo;
@@ -9,7 +9,8 @@ use interlingua_core::json::{Document, Json, Writer};
 use interlingua_core::notes::{Note, NoteKind, Notes};
 
 use super::{Exchange, Finished};
-use crate::conversations::{Link, Upstream, is_gone};
+use crate::conversations::{Link, Upstream, is_gone, is_unfinished};
+use crate::keys::Pass;
 use crate::routing::Prepared;
 
 impl Exchange {
@@ -32,15 +33,12 @@ impl Exchange {
     ) -> Result<Bytes, Failure> {
         let held =
             self.link.as_mut().and_then(|link| link.upstream.take_if(|one| one.is_at(&prepared.target)));
+        // The vendor bills the turns that it holds, and a budget can reserve only for those that it sees.
+        let held = held.filter(|_| !self.meter.pass.as_ref().is_some_and(Pass::has_budget));
         let mut whole = held.and_then(|held| held.shorten(&prepared.request)).map(|short| {
-            let (target, mut out) = (&prepared.target, Writer::default());
-            target.protocol.codec().encode_request(
-                &short,
-                &target.capabilities,
-                &mut out,
-                &mut Notes::default(),
-            );
-            Box::new((replace(&mut prepared.request, short), replace(&mut prepared.body, out.into_chunks())))
+            let whole = Box::new((replace(&mut prepared.request, short), take(&mut prepared.body)));
+            prepared.encode_again();
+            whole
         });
         loop {
             let failure = match self.attempt(prepared, undo).await {
@@ -76,6 +74,10 @@ impl Exchange {
         let (mut written, mut commit) = (None, None);
         if let Some(link) = self.link.take().filter(|link| link.stores() || !finished.body.is_empty()) {
             let reply = self.as_seen(&link, finished)?;
+            // Its next hop names it to the vendor.
+            if let Some(pass) = self.meter.pass.as_ref().filter(|_| is_unfinished(reply.root())) {
+                pass.keep_issued(Vec::from_iter(finished.undo.raw.head.id.clone())).await;
+            }
             commit = link.commit(self.client.store(), reply.root());
             written = Some(reply.root().json().bytes().clone());
         }
