@@ -4,7 +4,7 @@ use crate::json::{At, Json, Node, Text};
 use crate::model::{Content, Extras, Located, MediaSource, Native, Request, Tool, ToolKind, Weight};
 
 /// Members that hold such an id, or a list of them, wherever they stand.
-const IDS: [&str; 13] = [
+const IDS: [&str; 12] = [
     "fileId",
     "fileIds",
     "fileUri",
@@ -15,7 +15,6 @@ const IDS: [&str; 13] = [
     "vectorStoreIds",
     "fileSearchStoreNames",
     "datastore",
-    "engine",
     "ragCorpus",
     "ragCorpora",
 ];
@@ -25,7 +24,7 @@ const FREE_FORM: [&str; 8] =
 
 /// The members through which a reply is searched. None leads to what a model or a caller's server wrote, or
 /// a caller could have any id repeated to it.
-const VENDORS_OWN: [&str; 14] = [
+const VENDORS_OWN: [&str; 19] = [
     "message",
     "delta",
     "content_block",
@@ -36,12 +35,17 @@ const VENDORS_OWN: [&str; 14] = [
     "item",
     "annotations",
     "annotation",
+    "results",
+    "environment",
+    "candidates",
+    "parts",
+    "fileData",
     "choices",
     "audio",
     "container",
     "conversation",
 ];
-const ISSUED_IDS: [&str; 3] = ["file_id", "container_id", "environment_id"];
+const ISSUED_IDS: [&str; 4] = ["file_id", "fileUri", "container_id", "environment_id"];
 /// Objects that a later request names by their `id`.
 const ISSUED_OBJECTS: [&str; 3] = ["audio", "container", "conversation"];
 

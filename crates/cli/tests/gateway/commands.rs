@@ -36,6 +36,7 @@ fn the_demo_needs_no_keys_and_says_that_it_is_simulated() {
     });
     process.kill().unwrap();
     process.wait().unwrap();
+    assert_eq!(std::fs::read_dir(home.path()).unwrap().count(), 0, "the demo left a file");
     for (client, response) in answers.into_iter().flatten() {
         assert!(response.unwrap().answer(client).contains("simulated"));
     }

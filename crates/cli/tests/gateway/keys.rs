@@ -7,7 +7,7 @@ use interlingua_core::Protocol::{self, Chat, GenerateContent, Messages, Response
 use interlingua_sim::{Raw, Script};
 use serde_json::{Value, json};
 
-use crate::harness::{Gateway, Response, addressed, eventually, model, prompt};
+use crate::harness::{Gateway, Response, addressed, eventually, launch, model, prompt};
 
 pub const A: &str = "secret-of-team-a";
 pub const B: &str = "secret-of-team-b";
@@ -92,8 +92,13 @@ fn p48_only_the_probes_answer_without_a_key_and_no_body_is_waited_for() {
 }
 
 #[test]
-fn with_a_key_a_forwarded_request_is_served() {
+fn with_a_key_any_address_and_forwarded_requests_are_served() {
     let gateway = start("keys.a.key_env = 'A'");
+    let (mut public, url) =
+        launch(gateway.command().args(["serve", "--listen", "0.0.0.0:0"]), &Default::default());
+    public.kill().unwrap();
+    public.wait().unwrap();
+    assert!(url.starts_with("http://0.0.0.0:"));
     let headers = [("x-api-key", A), ("x-forwarded-for", "192.0.2.1"), ("host", "llm.example")];
     assert_eq!(gateway.ask_with(Chat, &model(Chat), false, prompt(Chat, "Hi"), &headers).status, 200);
 }
@@ -284,5 +289,25 @@ fn an_id_in_a_reply_is_issued_to_that_key_but_not_one_that_the_model_wrote() {
         body["container"] = id.into();
         let reply = gateway.ask_as(key, Messages, &model(Messages), false, body);
         assert_eq!(reply.notes("held_id_not_allowed"), is_blocked, "{id}");
+    }
+}
+
+#[test]
+fn the_records_of_a_vendors_tools_can_be_sent_back() {
+    let gateway = start("keys.a.key_env = 'A'\nkeys.b.key_env = 'B'");
+    let output = json!([
+        {"type": "file_search_call", "id": "fs_1", "status": "completed", "queries": ["q"], "results": [{"file_id": "file-1"}]},
+        {"type": "code_interpreter_call", "id": "ci_1", "status": "completed", "code": "1", "container_id": "cntr_1"},
+    ]);
+    let reply = json!({"id": "resp_1", "object": "response", "status": "completed", "output": output});
+    gateway.sim.push(Script::raw(Raw::new(200, reply.to_string())));
+    let ask = |key, body| gateway.ask_as(key, Responses, &model(Responses), false, body);
+    ask(A, prompt(Responses, "Hi")).reply(Responses);
+    for item in output.as_array().unwrap() {
+        let is_blocked = |key| {
+            ask(key, json!({"input": [item, {"role": "user", "content": "More"}]}))
+                .notes("held_id_not_allowed")
+        };
+        assert_eq!([is_blocked(A), is_blocked(B)], [false, true], "{item}");
     }
 }

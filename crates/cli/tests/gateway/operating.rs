@@ -60,6 +60,16 @@ fn a_reload_keeps_an_open_stream_and_a_bad_file_changes_nothing() {
 }
 
 #[test]
+fn a_gateway_whose_store_is_locked_is_alive_but_not_ready() {
+    let gateway = Gateway::start("store = 'sqlite:store.db'");
+    let store = rusqlite::Connection::open(gateway.home.path().join("store.db")).unwrap();
+    store.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert_eq!([gateway.get("/health").status, gateway.get("/ready").status], [200, 503]);
+    drop(store);
+    assert_eq!(gateway.get("/ready").status, 200);
+}
+
+#[test]
 fn sighup_reloads_a_file_that_has_not_changed() {
     let gateway = Gateway::start("");
     gateway.signal(Signal::SIGHUP);
