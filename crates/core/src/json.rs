@@ -7,11 +7,14 @@
 mod document;
 mod fields;
 mod node;
+mod place;
+mod saved;
 mod slice;
 mod writer;
 
 pub use document::{At, Document, MAX_DEPTH, MAX_VALUES, Source};
 pub use fields::Fields;
 pub use node::{Invalid, Kind, Node};
+pub use place::Field;
 pub use slice::{Json, Text};
 pub use writer::{ToJson, Writer};

@@ -20,7 +20,7 @@ pub enum NoteKind {
 }
 
 /// Which notes keep a request from being sent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LossPolicy {
     /// Only `blocked` notes.
@@ -69,7 +69,7 @@ pub struct Notes {
 }
 
 impl Notes {
-    /// Notes about `request`. Without one, paths are empty.
+    /// Notes about `request`. Without one, only the places of a request built in code have paths.
     pub fn about(request: Option<Arc<Document>>) -> Self {
         Self { request, list: Vec::new() }
     }
@@ -100,7 +100,7 @@ impl Notes {
     }
 
     pub fn path(&self, at: At) -> String {
-        self.request.as_ref().map(|request| request.path(at)).unwrap_or_default()
+        at.built_path().or_else(|| Some(self.request.as_ref()?.path(at))).unwrap_or_default()
     }
 
     pub fn list(&self) -> &[Note] {

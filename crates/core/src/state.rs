@@ -9,6 +9,7 @@ mod envelope;
 mod hidden;
 mod restore;
 mod seal;
+mod stamp;
 mod trail;
 
 use std::ops::Range;
@@ -17,6 +18,7 @@ pub use envelope::is_envelope;
 pub use hidden::{Hidden, Origin};
 pub use restore::{bare, label, open};
 pub use seal::Seal;
+pub use stamp::Stamp;
 pub use trail::{Gap, Said, Trail, to_keep};
 
 use crate::model::{Block, Kept, Role, State, Turn};

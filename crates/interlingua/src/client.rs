@@ -30,6 +30,8 @@ pub struct Client {
     pub(crate) memory: Memory,
     ledger: Ledger,
     pub(crate) transport: Transport,
+    /// The key that conversations are charged to.
+    pub(crate) caller: Option<Arc<Key>>,
 }
 
 /// One request, with what a gateway would read from its headers and path.
@@ -54,8 +56,13 @@ impl Call {
     /// Reads a request body.
     pub fn decode(protocol: Protocol, body: Bytes) -> Result<Self, Failure> {
         let request = Request::decode(protocol, body).map_err(Failure::invalid_request)?;
-        let headers = HeaderMap::new();
-        Ok(Self { protocol, request, headers, task: None, loss: None, json_array: false, key: None })
+        Ok(Self { protocol, ..Self::neutral(request) })
+    }
+
+    /// A call whose request has no protocol, and whose answer is not encoded.
+    pub(crate) fn neutral(request: Request) -> Self {
+        let (protocol, headers) = (Protocol::Chat, HeaderMap::new());
+        Self { protocol, request, headers, task: None, loss: None, json_array: false, key: None }
     }
 
     /// What the caller's stored things are kept under. It is empty without a key.
@@ -100,6 +107,7 @@ impl Client {
         Self {
             health: Health::default(),
             memory,
+            caller: None,
             ledger: Ledger::new(store.clone()),
             transport: Transport::new(config.timeouts.connect),
             config: Arc::new(Mutex::new(Arc::new(config))),

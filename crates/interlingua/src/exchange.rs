@@ -8,6 +8,7 @@
 mod attempt;
 mod hops;
 mod meter;
+mod neutral;
 mod progress;
 mod reasoning;
 mod storing;
@@ -16,16 +17,20 @@ mod streaming;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
+use interlingua_core::Protocol;
 use interlingua_core::adapt::Undo;
 use interlingua_core::codec::ReplyContext;
 use interlingua_core::failure::{ErrorClass, Failure};
 use interlingua_core::json::Writer;
+use interlingua_core::model::Reply;
 use interlingua_core::stream::{Frames, Outlet};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 pub(crate) use self::attempt::http_request;
 use self::meter::Meter;
+pub(crate) use self::neutral::answer;
 use self::progress::Progress;
 pub use self::streaming::AnswerStream;
 use crate::conversations::Link;
@@ -38,6 +43,8 @@ struct Exchange {
     config: Arc<Config>,
     /// Its request is emptied once no further attempt can need it.
     call: Call,
+    /// The client's protocol. A library call has none.
+    speaks: Option<Protocol>,
     context: ReplyContext,
     progress: Progress,
     meter: Meter,
@@ -58,42 +65,25 @@ struct Finished {
     issued: Option<reasoning::Issued>,
 }
 
+/// The answer as the client gets it.
+struct Delivered {
+    /// Empty for a stream, and for a client that has no protocol.
+    body: Bytes,
+    reply: Reply,
+}
+
 pub(crate) async fn start(client: Client, call: Call) -> Answer {
-    let (config, request, now) = (client.config(), &call.request, Timestamp::now());
-    let context = ReplyContext {
-        id: new_id(),
-        created: now.as_second().unsigned_abs(),
-        model: request.model.clone(),
-        stream_usage: request.settings.stream_usage == Some(true),
-        echo: request.document.as_ref().and_then(|body| call.protocol.codec().echo(body.root())),
-    };
-    let outlet = request.streams().then(|| {
-        let frames = if call.json_array { Frames::json_array() } else { Frames::default() };
-        Outlet::new(call.protocol, context.clone(), frames)
+    let (protocol, streams, json_array) = (call.protocol, call.request.streams(), call.json_array);
+    let exchange = Exchange::new(client, call, |context| {
+        let frames = || if json_array { Frames::json_array() } else { Frames::default() };
+        streams.then(|| Outlet::new(protocol, context.clone(), frames()))
     });
-    let (streams, json_array, timeouts) = (outlet.is_some(), call.json_array, config.timeouts);
-    // The time comes first, so that the ledger's index grows at its end.
-    let progress = Progress::new(format!("req_{:011x}{}", now.as_millisecond(), context.id), outlet);
-    let meter = Meter::new(client.ledger().clone(), config.clone(), &call, now, progress.clone());
-    let deadline = Instant::now() + timeouts.total;
-    let exchange = Exchange {
-        client,
-        config,
-        call,
-        context,
-        progress: progress.clone(),
-        meter,
-        deadline,
-        first_content: None,
-        history: 0,
-        link: None,
-    };
+    let (progress, keep_alive) = (exchange.progress.clone(), exchange.config.timeouts.keep_alive);
+    let run = exchange.run().map_ok(|delivered| delivered.body);
     let body = if streams {
-        AnswerStream::open(exchange.run(), progress.clone(), json_array, timeouts.keep_alive)
-            .await
-            .map(Body::Stream)
+        AnswerStream::open(run, progress.clone(), json_array, keep_alive).await.map(Body::Stream)
     } else {
-        exchange.run().await.map(Body::Whole)
+        run.await.map(Body::Whole)
     };
     Answer { summary: progress.summary(), body }
 }
@@ -105,12 +95,41 @@ pub(crate) fn new_id() -> String {
 }
 
 impl Exchange {
-    /// Gives an unstreamed reply's body. A streamed one has gone to the outlet.
-    async fn run(mut self) -> Result<Bytes, Failure> {
+    fn new(client: Client, call: Call, outlet: impl FnOnce(&ReplyContext) -> Option<Outlet>) -> Self {
+        let (config, request, now) = (client.config(), &call.request, Timestamp::now());
+        let body = request.protocol.zip(request.document.as_ref());
+        let context = ReplyContext {
+            id: new_id(),
+            created: now.as_second().unsigned_abs(),
+            model: request.model.clone(),
+            stream_usage: request.settings.stream_usage == Some(true),
+            echo: body.and_then(|(_, body)| call.protocol.codec().echo(body.root())),
+        };
+        // The time comes first, so that the ledger's index grows at its end.
+        let progress =
+            Progress::new(format!("req_{:011x}{}", now.as_millisecond(), context.id), outlet(&context));
+        let meter = Meter::new(client.ledger().clone(), config.clone(), &call, now, progress.clone());
+        let deadline = Instant::now() + config.timeouts.total;
+        Self {
+            client,
+            config,
+            speaks: call.request.protocol.and(Some(call.protocol)),
+            call,
+            context,
+            progress,
+            meter,
+            deadline,
+            first_content: None,
+            history: 0,
+            link: None,
+        }
+    }
+
+    async fn run(mut self) -> Result<Delivered, Failure> {
         self.answer().await.inspect_err(|failure| self.meter.failed(failure))
     }
 
-    async fn answer(&mut self) -> Result<Bytes, Failure> {
+    async fn answer(&mut self) -> Result<Delivered, Failure> {
         if self.call.request.model.is_empty() {
             let failure = Failure::new(ErrorClass::InvalidRequest, "model: this field is required; add it");
             return Err(Failure { path: Some("model".into()), ..failure });
@@ -171,27 +190,22 @@ impl Exchange {
         &mut self,
         Finished { undo, mut body, .. }: Finished,
         written: Option<Bytes>,
-    ) -> Result<Bytes, Failure> {
+    ) -> Result<Delivered, Failure> {
         let mut state = self.progress.lock();
         if let Some(outlet) = &mut state.outlet {
             outlet.play(&undo.shown);
         } else if let Some(written) = written {
             body = written;
-        } else if !undo.is_verbatim() {
+        } else if let Some(protocol) = self.speaks.filter(|_| !undo.is_verbatim()) {
             let mut out = Writer::for_size(body.len());
-            self.call.protocol.codec().encode_reply(
-                &undo.shown,
-                &self.context,
-                &mut out,
-                state.reply_notes(),
-            );
+            protocol.codec().encode_reply(&undo.shown, &self.context, &mut out, state.reply_notes());
             body = out.into_bytes();
         }
         drop(state);
         self.meter.answered()?;
         if let Some(outlet) = &mut self.progress.lock().outlet {
-            outlet.end(undo.shown.ending, undo.shown.usage);
+            outlet.end(undo.shown.ending.clone(), undo.shown.usage);
         }
-        Ok(body)
+        Ok(Delivered { body, reply: undo.shown })
     }
 }

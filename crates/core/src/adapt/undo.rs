@@ -5,12 +5,13 @@ use crate::Protocol;
 use crate::failure::{ErrorClass, Failure};
 use crate::model::{Block, CallKind, Candidate, Reason, Reply, Unread};
 use crate::notes::{NoteKind, Notes};
-use crate::state::Seal;
+use crate::state::{Seal, Stamp};
 use crate::stream::Event;
 
 /// Takes one upstream reply, whole or event by event, through the stages that undo adaptation.
 pub struct Undo {
-    client: Protocol,
+    /// `None` for a client that takes the model's own types.
+    client: Option<Protocol>,
     verbatim: bool,
     stages: Vec<Box<dyn Stage>>,
     /// The last stage, with the blocks that it has been given.
@@ -25,8 +26,9 @@ pub struct Undo {
 }
 
 impl Undo {
-    pub fn new(upstream: Protocol, client: Protocol, stages: Vec<Box<dyn Stage>>) -> Self {
-        let verbatim = upstream == client && stages.is_empty();
+    pub fn new(upstream: Protocol, client: impl Into<Option<Protocol>>, stages: Vec<Box<dyn Stage>>) -> Self {
+        let client = client.into();
+        let verbatim = client == Some(upstream) && stages.is_empty();
         Self {
             client,
             verbatim,
@@ -47,6 +49,11 @@ impl Undo {
     /// Has the reply written anew even if no stage changes it.
     pub fn rewrite(&mut self) {
         self.verbatim = false;
+    }
+
+    /// Ends the stages with `stamp`.
+    pub fn stamp(&mut self, stamp: Stamp) {
+        self.stages.push(Box::new(stamp));
     }
 
     /// Ends the stages with `seal`.
@@ -126,7 +133,7 @@ impl Undo {
             _ => {}
         }
         let mut calls = self.shown.blocks.iter().filter_map(|block| block.as_call());
-        let needs_objects = self.client.codec().wire().object_arguments;
+        let needs_objects = self.client.is_some_and(|client| client.codec().wire().object_arguments);
         match calls.find(|call| {
             needs_objects && call.kind != CallKind::Freeform && call.arguments.to_object().is_none()
         }) {

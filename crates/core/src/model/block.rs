@@ -95,7 +95,7 @@ impl Content {
 }
 
 /// A source that a text block rests on.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Citation {
     pub url: Option<Text>,
     pub title: Option<Text>,
@@ -110,14 +110,14 @@ pub struct Citation {
 /// The model's thinking: what people may read, and what only its vendor can.
 ///
 /// Where a protocol puts a signature on another part, it is a block without text ahead of that part.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reasoning {
     pub text: Text,
     pub state: Option<State>,
 }
 
 /// Opaque reasoning state: a thinking signature, an encrypted item or a thought signature.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
     /// The protocol whose opaque field `value` belongs in.
     pub protocol: Protocol,
@@ -130,7 +130,24 @@ pub struct State {
     /// The value stands for the whole thought, which was withheld.
     pub redacted: bool,
     /// Where it matters: a digest of the newest state that the issuer had been sent, or 0 for none.
+    #[serde(with = "digits")]
     pub follows: Option<u64>,
+}
+
+/// A number as a string, since JavaScript would round it.
+mod digits {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(number: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+        number.map(|number| number.to_string()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+        Option::<String>::deserialize(deserializer)?
+            .map(|text| text.parse().map_err(D::Error::custom))
+            .transpose()
+    }
 }
 
 impl State {
@@ -140,7 +157,7 @@ impl State {
 }
 
 /// A vendor's account, and the model where the vendor rejects another model's state.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Issuer(pub Arc<str>);
 
 /// The model's request that the client run a tool.
@@ -160,7 +177,8 @@ impl ToolCall {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum CallKind {
     #[default]
     Function,
@@ -216,7 +234,7 @@ pub struct ToolResult {
 }
 
 /// A block or tool that only one protocol understands.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Native {
     pub protocol: Protocol,
     /// Its type, for notes.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Protocol;
 use crate::json::{Text, Writer};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Media {
     pub kind: MediaKind,
     pub source: MediaSource,
@@ -26,7 +26,8 @@ pub enum MediaKind {
     Document,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum MediaSource {
     Base64(Text),
     /// A document given as plain text.

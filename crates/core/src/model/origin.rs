@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Protocol;
 use crate::json::{At, Fields, Invalid, Json, Node, Text, ToJson, Writer};
 
@@ -139,7 +141,8 @@ impl<T: PartialEq, S> PartialEq for Kept<T, S> {
 }
 
 /// What is lost when a field does not reach another protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Weight {
     /// Nothing: an item's id or status, a default, an empty value.
     Bookkeeping,

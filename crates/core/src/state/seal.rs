@@ -86,9 +86,8 @@ impl Seal {
     }
 
     fn close_reasoning(&mut self, mut reasoning: Reasoning, out: &mut Vec<Event>, notes: &mut Notes) {
-        if reasoning.state.take_if(|_| self.unsigns).is_some() {
-            let message = "its signature is bound to turns that the client has not seen, and was left out";
-            notes.on_reply(NoteKind::Dropped, "reasoning_dropped", "", message);
+        if self.unsigns {
+            unsign(&mut reasoning, notes);
         }
         let text = reasoning.text.clone();
         if !text.is_empty() || reasoning.state.is_some() {
@@ -98,6 +97,13 @@ impl Seal {
             let state = if self.carrier == Carrier::Block { self.envelope(notes) } else { None };
             out.push(Event::Close(Content::Reasoning(Reasoning { text, state })));
         }
+    }
+}
+
+pub(super) fn unsign(reasoning: &mut Reasoning, notes: &mut Notes) {
+    if reasoning.state.take().is_some() {
+        let message = "its signature is bound to turns that the client has not seen, and was left out";
+        notes.on_reply(NoteKind::Dropped, "reasoning_dropped", "", message);
     }
 }
 

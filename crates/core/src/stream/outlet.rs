@@ -15,7 +15,7 @@ use crate::notes::Notes;
 /// failed attempt can be replaced unseen. The ending waits for [`Self::end`], so that it follows the commit.
 pub struct Outlet {
     pub notes: Notes,
-    protocol: Protocol,
+    protocol: Option<Protocol>,
     encoder: Box<dyn StreamEncoder>,
     frames: Frames,
     held_events: Vec<Event>,
@@ -35,11 +35,16 @@ pub struct Outlet {
 
 impl Outlet {
     pub fn new(protocol: Protocol, context: ReplyContext, frames: Frames) -> Self {
+        Self { protocol: Some(protocol), frames, ..Self::neutral(protocol.codec().stream_encoder(context)) }
+    }
+
+    /// An outlet for a client that has no protocol, whose `encoder` takes the events themselves.
+    pub fn neutral(encoder: Box<dyn StreamEncoder>) -> Self {
         Self {
             notes: Notes::default(),
-            protocol,
-            encoder: protocol.codec().stream_encoder(context),
-            frames,
+            protocol: None,
+            encoder,
+            frames: Frames::default(),
             held_events: Vec::new(),
             held_frames: Vec::new(),
             last_frames: Vec::new(),
@@ -176,7 +181,7 @@ impl Outlet {
     pub fn keep_alive(&mut self) {
         self.release();
         self.encoder.keep_alive(&mut self.frames);
-        self.opened |= self.protocol.keep_alive_opens();
+        self.opened |= self.protocol.is_some_and(Protocol::keep_alive_opens);
     }
 
     /// Ends the stream as a success.
@@ -186,8 +191,8 @@ impl Outlet {
             self.encoder.event(&Event::End(ending, usage), &mut self.frames, &mut self.notes);
         } else {
             self.last_frames.drain(..).for_each(|frame| self.encoder.relay(&frame, &mut self.frames));
-            if !self.upstream_closed {
-                self.frames.raw(self.protocol.codec().wire().sentinel);
+            if let Some(protocol) = self.protocol.filter(|_| !self.upstream_closed) {
+                self.frames.raw(protocol.codec().wire().sentinel);
             }
         }
         self.frames.close();

@@ -50,12 +50,12 @@ impl Exchange {
 
     /// Calls the target until its answer is finished.
     async fn carry_on(&mut self, prepared: &mut Prepared, is_corrected: bool) -> Result<Finished, Failure> {
-        let translates = prepared.target.protocol != self.call.protocol;
+        let translates = self.speaks != Some(prepared.target.protocol);
         let mut stages = std::mem::take(&mut prepared.stages);
         if translates {
             stages.push(Box::new(MintCallIds::all(&self.context.id)));
         }
-        let mut undo = Undo::new(prepared.target.protocol, self.call.protocol, stages);
+        let mut undo = Undo::new(prepared.target.protocol, self.speaks, stages);
         let issued = self.seal(prepared, is_corrected, &mut undo);
         if let Some(outlet) = &mut self.progress.lock().outlet {
             outlet.begin(&mut undo, !prepared.guarantees.is_empty());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use interlingua_core::adapt::Undo;
 use interlingua_core::failure::Failure;
 use interlingua_core::notes::{Note, NoteKind};
-use interlingua_core::state::{self, Origin, Seal};
+use interlingua_core::state::{self, Origin, Seal, Stamp};
 
 use super::{Exchange, Finished};
 use crate::Call;
@@ -21,10 +21,16 @@ impl Exchange {
     /// Seals the reply to `prepared` where the client cannot have it as it is. `None` where its state is of no
     /// use later: it is bound to the turns of a correction, which the client has not seen.
     pub(super) fn seal(&self, prepared: &Prepared, is_corrected: bool, undo: &mut Undo) -> Option<Issued> {
-        let (target, client) = (&prepared.target, self.call.protocol);
-        let capabilities = target.capabilities.when(target.protocol != client);
+        let target = &prepared.target;
+        let capabilities = target.capabilities.when(self.speaks != Some(target.protocol));
         let origin = Origin::of(target.facts(), &prepared.request);
-        if is_corrected && capabilities.state.bound_to_prefix {
+        let unsigns = is_corrected && capabilities.state.bound_to_prefix;
+        // A conversation holds its own state, so there is nothing to commit.
+        let Some(client) = self.speaks else {
+            undo.stamp(Stamp { origin, unsigns });
+            return None;
+        };
+        if unsigns {
             undo.seal(Seal::new(client, origin).unsigned());
             return None;
         }
