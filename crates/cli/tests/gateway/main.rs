@@ -4,6 +4,7 @@
 mod budgets;
 mod commands;
 mod counting;
+mod faults;
 mod harness;
 mod history;
 mod keys;
