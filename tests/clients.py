@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import anthropic
 import openai
 from google import genai
-from google.genai import types
+from google.genai import _interactions, errors, types
 from pydantic import BaseModel
+
+API_ERRORS = (openai.APIError, anthropic.APIError, errors.APIError, _interactions.APIError)
 
 Shape = TypeVar("Shape", bound=BaseModel)
 # A function's name, description and parameters.

@@ -1,15 +1,11 @@
 """Every client protocol against every upstream protocol, as the official SDKs see it."""
 
-import anthropic
-import openai
 import pytest
-from clients import TOOLS
-from google.genai import _interactions, errors
+from clients import API_ERRORS, TOOLS
 from harness import MODELS
 from pydantic import BaseModel
 
-TEXT = 'Grüße, 世界 🌍\n"quoted" \\ and a tail that is long enough for several events.'
-API_ERRORS = (openai.APIError, anthropic.APIError, errors.APIError, _interactions.APIError)
+TEXT = 'Grüße, 世界 🌍\n"quoted" \\ and enough for several events.'
 
 
 def billed(record):
