@@ -41,7 +41,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let store = if args.demo { Store::in_memory()? } else { Store::open(config.store.as_deref())? };
     let client = Client::new(config, store);
     let gateway = Gateway::bind(client.clone()).with_context(|| format!("cannot serve on {listen}"))?;
-    let (mut stop, mut stop_again, hangups) = (Signals::stop()?, Signals::stop()?, Signals::hangup()?);
+    let (stops, hangups) = (tokio::sync::Mutex::new(Signals::stop()?), Signals::hangup()?);
     writeln!(io::stderr(), "Interlingua is listening on http://{}\n{providers}", gateway.address()?)?;
     let reloading = async {
         match file {
@@ -49,12 +49,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             None => std::future::pending().await,
         }
     };
-    let second_signal = async {
-        stop_again.next().await;
-        stop_again.next().await;
-    };
+    let next_stop = || async { stops.lock().await.next().await };
     tokio::select! {
-        served = gateway.serve(stop.next(), second_signal) => Ok(served?),
+        served = gateway.serve(next_stop(), next_stop()) => Ok(served?),
         () = reloading => Ok(()),
     }
 }
