@@ -1,4 +1,4 @@
-//! `interlingua serve --demo`: the three vendors, played by the simulator.
+//! `--demo`: the three vendors, played by the simulator.
 
 use interlingua::Config;
 use interlingua_sim::{Options, Simulator};

@@ -1,5 +1,6 @@
 //! The `interlingua` command.
 
+mod chat;
 mod demo;
 mod import;
 mod keys;
@@ -26,6 +27,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run the gateway
     Serve(serve::Args),
+    /// Talk to a model, or compare several on one prompt
+    Chat(chat::Args),
     /// Show where a request would go and what it would cost, offline
     Route(route::Args),
     /// Translate a request, reply or stream between protocols, offline
@@ -41,6 +44,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
+        Command::Chat(args) => chat::run(args),
         Command::Route(args) => route::run(&args),
         Command::Translate(args) => translate::run(&args),
         Command::Models(args) => models::run(&args),

@@ -148,7 +148,7 @@ fn percent(share: Option<f64>) -> String {
     share.map_or("-".into(), |share| format!("{:.1}%", (share * 1000.0 + 1e-9).floor() / 10.0))
 }
 
-fn duration(millis: Option<f64>) -> String {
+pub fn duration(millis: Option<f64>) -> String {
     match millis {
         None => "-".into(),
         Some(millis @ ..1000.0) => format!("{millis:.0} ms"),

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod budgets;
+mod chat;
 mod commands;
 mod counting;
 mod faults;
