@@ -11,6 +11,7 @@ use crate::routing::Target;
 /// A name that can be asked for, and what stands behind it.
 #[derive(Clone, Debug)]
 pub struct Offer {
+    /// The name.
     pub id: String,
     /// The preferred endpoint of each model behind the name. Those without a key are here only if all lack one.
     pub targets: Vec<Target>,

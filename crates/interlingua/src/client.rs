@@ -37,8 +37,9 @@ pub struct Client {
 /// One request, with what a gateway would read from its headers and path.
 #[derive(Clone, Debug)]
 pub struct Call {
-    /// The protocol that the answer is in.
+    /// The protocol that the answer is in. It is not read for a request that has no protocol itself.
     pub protocol: Protocol,
+    /// What is asked.
     pub request: Request,
     /// The caller's headers. Only version and beta headers are read, for an upstream of the same protocol.
     pub headers: HeaderMap,
@@ -81,6 +82,7 @@ pub struct Answer {
 
 /// A reply in the caller's protocol.
 pub enum Body {
+    /// An unstreamed reply's body.
     Whole(Bytes),
     /// Dropping it cancels the upstream call.
     Stream(AnswerStream),
@@ -89,9 +91,11 @@ pub enum Body {
 /// What the client did with a call.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
+    /// The request's id in the ledger.
     pub request_id: String,
     /// `provider/model` of the last attempt.
     pub target: Option<String>,
+    /// Every difference between what was asked and what was sent.
     pub notes: Vec<Note>,
     /// The targets that routing passed over, each with the reason.
     pub passed_over: Vec<PassedOver>,
@@ -143,10 +147,12 @@ impl Client {
         Ok(fixed.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect())
     }
 
+    /// Where its state, keys and ledger are kept.
     pub fn store(&self) -> &Store {
         &self.store
     }
 
+    /// What each of its attempts used and cost.
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
     }

@@ -30,20 +30,28 @@ const DEFAULT_MAX_BODY_MB: usize = 64;
 /// Looks up an environment variable.
 pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// The providers, routes, models and limits that a client works with.
 #[derive(Debug)]
 pub struct Config {
     /// Where the gateway listens.
     pub listen: SocketAddr,
     /// Where the store is, if not in the user's data folder.
     pub store: Option<String>,
+    /// Which notes keep a request from being sent, unless it has a policy of its own.
     pub loss: LossPolicy,
     /// The largest request body in bytes, after decompression.
     pub max_body: usize,
+    /// How long to wait for an upstream.
     pub timeouts: Timeouts,
+    /// How often to try again.
     pub retries: Retries,
+    /// What is known of each model, with the configured overrides.
     pub registry: Registry,
+    /// The upstreams, by name.
     pub providers: BTreeMap<String, Arc<Provider>>,
+    /// The names that stand for several targets.
     pub routes: Routes,
+    /// The gateway's keys that the file declares.
     pub keys: Vec<Declared>,
 }
 

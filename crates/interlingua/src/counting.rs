@@ -18,6 +18,7 @@ const GOOGLE_WRAPPER: &str = "generateContentRequest";
 /// The input tokens of a request.
 #[derive(Clone, Debug)]
 pub struct Count {
+    /// How many there are.
     pub tokens: u64,
     /// The number comes from the request's lengths, not from the vendor.
     pub is_estimate: bool,

@@ -43,6 +43,7 @@ impl Key {
         &self.scope
     }
 
+    /// What the key may do.
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
@@ -56,14 +57,19 @@ impl Key {
 /// Why a key cannot be added or revoked.
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
+    /// The name is not a legal one.
     #[error("a key's name is 1 to 64 letters, digits and `-_.@`, and starts with a letter or a digit")]
     Name,
+    /// A key has this name already.
     #[error("there is already a key named `{0}`; choose another name, or revoke that key")]
     Taken(String),
+    /// No key in use has this name.
     #[error("no key in use is named `{0}`; see `interlingua keys list`")]
     Unknown(String),
+    /// The key of this name comes from the configuration.
     #[error("`{0}` comes from the configuration; remove [keys.{0}] there, and a running gateway follows")]
     Declared(String),
+    /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -13,10 +13,13 @@ use rusqlite::Connection;
 pub use self::report::{Group, GroupBy, Percentiles, Query};
 pub use self::request::RequestRecord;
 pub use self::row::{Cause, Outcome, Row};
-use crate::store::{Store, StoreError};
+use crate::store::{Retention, Store, StoreError};
 
 /// How often the journal is folded into the database.
 const FOLD_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A program that has no store file may run for months.
+const MAX_ROWS_IN_MEMORY: u64 = 20_000;
 
 /// The ledger in a store. It sees the rows of every process that shares the store.
 #[derive(Clone, Debug)]
@@ -25,9 +28,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// The ledger in `store`, which it keeps within its size and age from now on.
     pub fn new(store: Store) -> Self {
         store.every("ledger journal", FOLD_INTERVAL, fold);
-        store.retain(table::RETENTION);
+        let most = if store.path().is_some() { table::RETENTION.max_size } else { MAX_ROWS_IN_MEMORY };
+        store.retain(Retention { max_size: most, ..table::RETENTION });
         Self { store }
     }
 

@@ -20,6 +20,7 @@ impl ImportedPrices {
         data_folder().map(|folder| Self { folder })
     }
 
+    /// Where the file is.
     pub fn path(&self) -> PathBuf {
         self.folder.join("prices.toml")
     }

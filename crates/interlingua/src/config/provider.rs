@@ -14,6 +14,7 @@ use super::{Env, Fault};
 
 /// One account at one upstream.
 pub struct Provider {
+    /// What stands before the slash in `provider/model`.
     pub name: String,
     /// The registry preset whose limits apply.
     pub preset: Option<String>,

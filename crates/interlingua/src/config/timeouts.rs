@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Timeouts {
+    /// Until a connection is made.
     #[serde(deserialize_with = "seconds")]
     pub connect: Duration,
     /// Until the head of the reply, which for an unstreamed reply comes when it is finished.

@@ -2,8 +2,8 @@
 
 use interlingua_core::json::{At, Field, Json};
 use interlingua_core::model::{
-    self, Effort, Hosted, HostedKind, Located, OutputFormat, OutputSchema, Request, Sampling, Settings,
-    ToolKind,
+    self, Effort, Function, Hosted, HostedKind, Located, OutputFormat, OutputSchema, Request, Sampling,
+    Settings, ToolKind,
 };
 
 use super::{Conversation, Role, Tier};
@@ -43,6 +43,12 @@ impl Conversation {
     }
 
     fn add_tools(&self, request: &mut Request) {
+        let is_replaced = |function: &Function| {
+            function.namespace.is_none() && self.tools.iter().any(|own| function.name == own.name())
+        };
+        if let Some(given) = &mut request.tools {
+            given.edit().retain(|tool| !tool.as_function().is_some_and(is_replaced));
+        }
         let own = self
             .tools
             .iter()

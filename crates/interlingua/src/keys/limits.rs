@@ -19,10 +19,13 @@ use crate::config::{Env, Fault};
 pub struct Limits {
     /// The names that a request may give as its model, with `*` as a wildcard. `None` allows all.
     pub models: Option<Vec<String>>,
+    /// How many requests it may start.
     pub requests_per_minute: Option<NonZeroU64>,
     /// Input and output together.
     pub tokens_per_minute: Option<NonZeroU64>,
+    /// How much it may spend.
     pub budget: Option<Budget>,
+    /// Whether it may see the requests of other keys.
     pub admin: bool,
     /// Ids of things that a vendor holds, such as files, with `*` as a wildcard.
     pub held_ids: Vec<String>,
@@ -32,8 +35,10 @@ pub struct Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
+    /// US dollars.
     #[serde(deserialize_with = "dollars")]
     pub usd: Decimal,
+    /// When the count starts anew.
     pub per: Period,
 }
 
@@ -69,8 +74,11 @@ fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Decimal, D::Err
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Period {
+    /// At each midnight.
     Day,
+    /// On the first of each month.
     Month,
+    /// Never.
     Total,
 }
 
@@ -112,7 +120,9 @@ pub(crate) struct Entry {
 /// A key in the configuration.
 #[derive(Clone)]
 pub struct Declared {
+    /// The name of its `[keys.NAME]` table.
     pub name: String,
+    /// What it may do.
     pub limits: Limits,
     pub(super) digest: Digest,
 }

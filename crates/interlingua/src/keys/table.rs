@@ -17,19 +17,25 @@ use crate::store::{Store, StoreError};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
+    /// A `[keys.NAME]` table.
     Configuration,
+    /// It was created in the store.
     Store,
 }
 
 /// A key without its secret.
 #[derive(Debug, Serialize)]
 pub struct Listed {
+    /// The name that the ledger shows.
     pub name: String,
+    /// Where it is defined.
     pub source: Source,
+    /// What it may do.
     #[serde(flatten)]
     pub limits: Limits,
     /// `None` for a key in the configuration that no gateway has read yet.
     pub created: Option<Timestamp>,
+    /// When it was revoked, if it was.
     pub revoked: Option<Timestamp>,
     /// US dollars in the budget's present period. `None` without a budget.
     pub spent: Option<Decimal>,

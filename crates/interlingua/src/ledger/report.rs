@@ -19,21 +19,26 @@ pub enum GroupBy {
     /// Each target, as `provider/model`. A request counts for every target that it was sent to.
     #[default]
     Model,
+    /// Each of the gateway's keys.
     Key,
     /// Each day in UTC.
     Day,
+    /// Each task id.
     Task,
 }
 
 /// Which rows a report covers, and how it groups them.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
+    /// What each line is for.
     pub by: GroupBy,
+    /// The earliest start that is included.
     pub since: Option<Timestamp>,
     /// Not included.
     pub until: Option<Timestamp>,
     /// A key's name.
     pub key: Option<String>,
+    /// A task's id.
     pub task: Option<String>,
 }
 
@@ -42,28 +47,39 @@ pub struct Query {
 pub struct Group {
     /// `None` for the rows that have no target, key or task.
     pub name: Option<String>,
+    /// How many requests there were.
     pub requests: u64,
+    /// How many of them got an answer.
     pub answered: u64,
     /// The share of requests that were answered.
     pub success_rate: Option<f64>,
+    /// How many calls went to an upstream.
     pub attempts: u64,
+    /// The attempts that followed a failure on the same target.
     pub retries: u64,
+    /// The attempts that followed a failure on another target.
     pub fallbacks: u64,
     /// All input, cached or not.
     pub input_tokens: u64,
+    /// Input that was read from a cache.
     pub cache_read_tokens: u64,
+    /// Input that was written to a cache.
     pub cache_write_tokens: u64,
     /// All output, with reasoning.
     pub output_tokens: u64,
+    /// The part of the output that was reasoning.
     pub reasoning_tokens: u64,
     /// The share of input that was read from a cache.
     pub cache_hit_rate: Option<f64>,
+    /// The calls that the models made of clients' tools.
     pub tool_calls: u64,
     /// US dollars. `None` if any part is unknown.
     pub cost: Option<Decimal>,
     /// The part that is known.
     pub known_cost: Decimal,
+    /// The attempts whose cost is unknown.
     pub unpriced_attempts: u64,
+    /// The attempts whose usage is in part a guess.
     pub estimated_attempts: u64,
     /// Of answered requests with all their retries, or by model of the attempts that answered.
     pub latency_ms: Percentiles,
@@ -78,8 +94,11 @@ pub struct Group {
 /// Exact percentiles by nearest rank, if there is any value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Percentiles {
+    /// The median.
     pub p50: Option<f64>,
+    /// The 95th percentile.
     pub p95: Option<f64>,
+    /// The 99th percentile.
     pub p99: Option<f64>,
 }
 

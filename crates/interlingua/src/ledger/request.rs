@@ -11,19 +11,27 @@ use crate::routing::PassedOver;
 /// What the ledger holds of one request. Its outcome, error, target and notes are those of its last attempt.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RequestRecord {
+    /// The request's id.
     pub id: String,
     /// The model or route that the client asked for.
     pub model: String,
+    /// The task that it belongs to.
     pub task: Option<String>,
+    /// `provider/model`, unless nothing was sent.
     pub target: Option<String>,
+    /// How it ended.
     pub outcome: Outcome,
+    /// Why it failed, if it did.
     pub error: Option<ErrorClass>,
     /// US dollars for all the attempts. `None` if any part is unknown.
     pub cost: Option<Decimal>,
     /// Whether the cost rests in part on a guess at the usage.
     pub estimated: bool,
+    /// Every difference between what was asked and what was sent.
     pub notes: Vec<Note>,
+    /// The targets that routing passed over, each with the reason.
     pub passed_over: Vec<PassedOver>,
+    /// Its attempts, in order.
     #[serde(serialize_with = "with_costs")]
     pub attempts: Vec<Row>,
 }

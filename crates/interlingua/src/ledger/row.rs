@@ -24,18 +24,23 @@ pub struct Row {
     pub scope: String,
     /// From 1, or 0 for a request without attempts.
     pub number: u32,
+    /// When the attempt began.
     pub started: Timestamp,
     /// The name of the gateway's key.
     pub key: Option<String>,
+    /// The task that the request belongs to.
     pub task: Option<String>,
     /// The model or route that the client asked for.
     pub model: String,
     /// `provider/model`.
     pub target: Option<String>,
+    /// The protocol that the target was asked in.
     pub endpoint: Option<Protocol>,
     /// The upstream's name for the model that answered, where it is not the target's.
     pub served_by: Option<String>,
+    /// Why the attempt was made.
     pub cause: Cause,
+    /// How it ended.
     pub outcome: Outcome,
     /// Its message is not kept, since vendors quote the prompt.
     pub error: Option<ErrorClass>,
@@ -45,12 +50,17 @@ pub struct Row {
     pub waited_us: u64,
     /// Microseconds to the first content of a stream.
     pub first_token_us: Option<u64>,
+    /// Microseconds from its start to its end.
     pub total_us: u64,
+    /// The tokens that it is billed for.
     pub usage: Usage,
     /// The upstream did not report the final usage, so some of it is a guess.
     pub estimated: bool,
+    /// What they cost, line by line.
     pub bill: Cost,
+    /// How many of the client's tools the model called.
     pub tool_calls: u32,
+    /// Every difference between what was asked and what was sent.
     pub notes: Vec<Note>,
     /// The targets that routing had passed over by then.
     pub passed_over: Vec<PassedOver>,
@@ -60,6 +70,7 @@ pub struct Row {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
+    /// It is the request's first.
     #[default]
     First,
     /// The one before failed on the same target.
@@ -79,6 +90,7 @@ pub enum Outcome {
     Answered,
     /// It was answered, and needed a follow-up.
     FollowedUp,
+    /// It gave no usable answer.
     Failed,
     /// The client left, or the gateway was stopped.
     Abandoned,

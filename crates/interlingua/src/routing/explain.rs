@@ -17,21 +17,29 @@ use crate::{Call, Config};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
+    /// Its provider's key is not set.
     NoKey,
     /// A note refuses the request.
     Blocked,
     /// The key's budget does not cover it, or it has no price.
     Budget,
+    /// The request does not fit its window.
     TooSmall,
+    /// An attempt on it failed.
     Failed,
+    /// It has failed lately, so it goes last for a while.
     Cooling,
     /// Its vendor said to wait.
     Waiting,
+    /// The endpoint imitates another vendor's protocol, and the model has one of its own.
     Imitation,
+    /// It would leave out a hosted tool.
     DropsTool,
+    /// It does not itself enforce the schema, strict tools or tool choice.
     Emulates,
     /// The conversation's reasoning state or cache is elsewhere.
     Affinity,
+    /// The route's strategy put another first.
     Strategy,
 }
 
@@ -40,36 +48,45 @@ pub enum Reason {
 pub struct PassedOver {
     /// `provider/model`.
     pub target: String,
+    /// The endpoint's protocol.
     pub protocol: Protocol,
+    /// What spoke against it.
     pub reason: Reason,
+    /// The same, for people.
     pub message: String,
 }
 
 /// Where a request would go if every target were healthy and held no cache.
 #[derive(Clone, Debug, Serialize)]
 pub struct Explanation {
+    /// How the route orders its targets.
     pub strategy: Strategy,
     /// Which of the route's rules applies, counting from 1.
     pub rule: Option<usize>,
     /// The estimates that the costs rest on.
     pub input_tokens: u64,
+    /// The estimate of the output.
     pub output_tokens: u64,
     /// `None` if no target can take the request.
     pub choice: Option<Considered>,
     /// What would be changed or dropped for the choice.
     pub notes: Vec<Note>,
+    /// The targets that were not chosen.
     pub others: Vec<Considered>,
 }
 
+/// A target that routing weighed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Considered {
     /// `provider/model`.
     pub target: String,
+    /// The endpoint's protocol.
     pub protocol: Protocol,
     /// In USD. `None` if the price is unknown.
     pub expected_cost: Option<Decimal>,
     /// What speaks against it, unless it is the choice.
     pub reason: Option<Reason>,
+    /// The reason, for people.
     pub message: Option<String>,
 }
 

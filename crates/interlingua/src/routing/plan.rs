@@ -21,6 +21,7 @@ const SDK_RETRIES: &str = "x-stainless-retry-count";
 /// What a plan takes from the world when it starts.
 #[derive(Clone, Copy, Debug)]
 pub struct Start {
+    /// The time by which waits and cooldowns are measured.
     pub now: Instant,
     /// Prices depend on it.
     pub date: Timestamp,
@@ -29,6 +30,7 @@ pub struct Start {
 }
 
 impl Start {
+    /// The present, with a random seed.
     pub fn now() -> Self {
         Self { now: tokio::time::Instant::now().into_std(), date: Timestamp::now(), seed: fastrand::u64(..) }
     }
@@ -63,6 +65,7 @@ pub struct Plan {
 
 /// An attempt to make.
 pub struct Next {
+    /// The request for the chosen target.
     pub prepared: Prepared,
     /// How long to wait first.
     pub wait: Duration,
@@ -71,12 +74,14 @@ pub struct Next {
 /// Why there is no further attempt.
 #[derive(Debug)]
 pub struct Refused {
+    /// What the client is told.
     pub failure: Failure,
     /// Where no target could take the request, the notes of the first.
     pub notes: Option<Vec<Note>>,
 }
 
 impl Plan {
+    /// Lists the targets of the call's model. Fails if there are none.
     pub fn new(config: &Config, health: &Health, call: &Call, start: Start) -> Result<Self, Failure> {
         Self::for_key(config, health, call, call.key.as_ref().map(|key| key.name()), start)
     }

@@ -12,13 +12,19 @@ use crate::Call;
 
 /// A request that is ready to be sent to a target.
 pub struct Prepared {
+    /// Where it goes.
     pub target: Target,
     /// The request as the target will read it.
     pub request: Request,
+    /// The encoded request, in pieces that share the client's bytes.
     pub body: Vec<Bytes>,
+    /// The version and beta headers that it needs.
     pub headers: HeaderMap,
+    /// How it differs from what was asked.
     pub notes: Vec<Note>,
+    /// What undoes the adaptation on the reply.
     pub stages: Vec<Box<dyn Stage>>,
+    /// What the reply must be checked for.
     pub guarantees: Guarantees,
 }
 

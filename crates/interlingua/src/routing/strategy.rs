@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// How a route orders its targets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
@@ -17,6 +18,7 @@ pub enum Strategy {
 }
 
 impl Strategy {
+    /// Its name in the configuration.
     pub fn name(self) -> &'static str {
         match self {
             Self::Order => "order",

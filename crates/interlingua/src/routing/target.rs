@@ -79,10 +79,15 @@ impl Deployment {
 /// Where one attempt goes.
 #[derive(Clone, Debug)]
 pub struct Target {
+    /// Whose endpoint it is.
     pub provider: Arc<Provider>,
+    /// The model's id at the provider.
     pub model: String,
+    /// The endpoint's protocol.
     pub protocol: Protocol,
+    /// What the model takes at this endpoint.
     pub capabilities: Arc<Capabilities>,
+    /// Whose reasoning state it takes back.
     pub issuer: Issuer,
 }
 

@@ -11,20 +11,38 @@ pub enum StoreError {
     /// The location is not quoted, since a database's address may hold a password.
     #[error("the store's location must look like `sqlite:/some/folder/store.db`")]
     Location,
+    /// There is no default place for the file.
     #[error("this user has no data folder; set `store = \"sqlite:/some/folder/store.db\"`")]
     NoDataFolder,
+    /// The file cannot be opened.
     #[error("cannot open the store {}: {reason}", path.display())]
-    Open { path: PathBuf, reason: Box<Self> },
+    Open {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        reason: Box<Self>,
+    },
+    /// A later release has written the store.
     #[error("it has version {found} and this Interlingua reads up to {known}; upgrade Interlingua")]
-    Newer { found: u32, known: u32 },
+    Newer {
+        /// The version of the store.
+        found: u32,
+        /// The newest that this release reads.
+        known: u32,
+    },
+    /// The file is not a store.
     #[error("it is another program's database; choose another path")]
     Foreign,
+    /// The queue of writes is full.
     #[error("the store has too many writes waiting; try again")]
     Overloaded,
+    /// The work was dropped before it was done.
     #[error("the store did not finish the work, because the store was closed or the work panicked")]
     Abandoned,
+    /// SQLite failed.
     #[error("{0}")]
     Sql(Arc<rusqlite::Error>),
+    /// The file system failed.
     #[error("{0}")]
     Io(Arc<std::io::Error>),
 }

@@ -14,6 +14,7 @@ const BATCH: u64 = 500;
 /// checks that column itself.
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
+    /// The table's name.
     pub table: &'static str,
     /// The columns that identify a row, such as `rowid` or `owner, digest`.
     pub key: &'static str,
