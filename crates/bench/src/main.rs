@@ -4,6 +4,7 @@
 //! started afresh for each row. To add a workload, add an entry to [`workload::ALL`].
 
 mod client;
+mod ledger;
 mod measure;
 mod mock;
 mod payload;
@@ -91,8 +92,8 @@ async fn main() -> Result<ExitCode> {
     let bench = Bench { gateway: arguments.gateway()?, rounds: arguments.rounds.into(), most_files };
     let size = Size { scale: 1, duration: arguments.duration, streams: arguments.streams.into() };
     let mut rows = Vec::new();
-    for &pair in arguments.pairs.iter().flatten() {
-        for workload in arguments.workloads() {
+    for (place, &pair) in arguments.pairs.iter().flatten().enumerate() {
+        for workload in arguments.workloads().filter(|workload| place == 0 || workload.metric.has_pair()) {
             writeln!(stderr(), "{pair} {}", workload.name)?;
             let base = Row::new(pair, workload, bench.run(pair, workload, size).await);
             let scaled = match arguments.scale.map(usize::from).filter(|_| workload.metric.is_cpu()) {

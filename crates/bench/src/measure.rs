@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::{Client, Template};
+use crate::ledger;
 use crate::mock::{Mock, Script};
 use crate::payload::Content;
 use crate::protocol::Pair;
@@ -30,12 +31,22 @@ pub struct Bench {
 }
 
 pub struct Figures {
-    pub nginx: f64,
+    pub nginx: Option<f64>,
     pub gateway: Option<f64>,
 }
 
 impl Bench {
     pub async fn run(&self, pair: Pair, workload: &Workload, size: Size) -> Result<Figures> {
+        let gateway = match (workload.metric, &self.gateway) {
+            (Metric::CpuPerLedgerRow, Some(_)) => Some(ledger::cpu_per_row().await?),
+            (Metric::ReportTime, Some(binary)) => Some(ledger::report_time(binary, self.rounds).await?),
+            (Metric::CpuPerLedgerRow | Metric::ReportTime, None) => None,
+            _ => return self.beside_nginx(pair, workload, size).await,
+        };
+        Ok(Figures { nginx: None, gateway })
+    }
+
+    async fn beside_nginx(&self, pair: Pair, workload: &Workload, size: Size) -> Result<Figures> {
         let load = (workload.load)(size);
         let files = 2 * load.connections as u64 + 600;
         ensure!(
@@ -68,7 +79,7 @@ impl Bench {
             }
         }
         let medians: Vec<_> = samples.into_iter().map(median).collect();
-        Ok(Figures { nginx: medians[0], gateway: medians.get(1).copied() })
+        Ok(Figures { nginx: Some(medians[0]), gateway: medians.get(1).copied() })
     }
 }
 
@@ -94,7 +105,7 @@ impl Drop for OneCore {
     }
 }
 
-fn median(mut samples: Vec<f64>) -> f64 {
+pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[(samples.len() - 1) / 2].midpoint(samples[samples.len() / 2])
 }
@@ -125,6 +136,7 @@ impl<'a> Traffic<'a> {
                 (proxy.peak_kib()? - before) * 1024.0 / bodies as f64
             }
             Metric::IdleMemory => proxy.resident_kib()? / 1024.0,
+            Metric::CpuPerLedgerRow | Metric::ReportTime => bail!("this is not measured through a proxy"),
         })
     }
 
@@ -149,6 +161,9 @@ impl<'a> Traffic<'a> {
         });
         let replies = try_join_all(connections).await?.into_iter().sum();
         sleep(SETTLE).await;
+        while proxy.has_unfolded_rows() {
+            sleep(SETTLE).await;
+        }
         Ok(replies)
     }
 

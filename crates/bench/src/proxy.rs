@@ -109,6 +109,11 @@ impl Proxy {
         Ok(clock_getcpuclockid(Pid::from_raw(self.process.id().try_into()?))?.now()?.into())
     }
 
+    /// Whether the gateway has yet to move rows from its journal to its database, which is part of their cost.
+    pub fn has_unfolded_rows(&self) -> bool {
+        fs::read_dir(self.folder.path().join("store.db-ledger")).is_ok_and(|mut files| files.next().is_some())
+    }
+
     pub fn resident_kib(&self) -> Result<f64> {
         self.status("VmRSS:")
     }

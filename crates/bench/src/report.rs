@@ -35,12 +35,13 @@ impl Row {
         let (target, target_unit, yardstick) = match workload.target {
             Target::TimesNginx(ratio) => {
                 let allowance = if pair.is_reference() { 1.0 } else { OTHER_PAIRS };
-                (ratio * allowance, "× nginx", figures.as_ref().ok().map(|figures| figures.nginx))
+                (ratio * allowance, "× nginx", figures.as_ref().ok().and_then(|figures| figures.nginx))
             }
             Target::AtMost(limit) => (limit, unit, Some(1.0)),
         };
         let (nginx, gateway, score, met, error) = Default::default();
-        let (pair, workload) = (pair.to_string(), workload.name);
+        let pair = if workload.metric.has_pair() { pair.to_string() } else { "any".into() };
+        let workload = workload.name;
         Self { pair, workload, scale: 1, unit, nginx, gateway, score, target, target_unit, met, error }
             .judged(figures, yardstick)
     }
@@ -57,7 +58,7 @@ impl Row {
 
     fn judged(self, figures: Result<Figures>, yardstick: Option<f64>) -> Self {
         let (nginx, gateway, error) = match figures {
-            Ok(figures) => (Some(figures.nginx), figures.gateway, None),
+            Ok(figures) => (figures.nginx, figures.gateway, None),
             Err(error) => (None, None, Some(format!("{error:#}"))),
         };
         let score = gateway.zip(yardstick).map(|(gateway, yardstick)| gateway / yardstick);

@@ -49,11 +49,18 @@ pub enum Metric {
     /// The growth of peak memory over the length of the request.
     PeakPerBody,
     IdleMemory,
+    CpuPerLedgerRow,
+    /// The time of `interlingua usage` on a million rows.
+    ReportTime,
 }
 
 impl Metric {
     pub fn is_cpu(self) -> bool {
         matches!(self, Self::CpuPerReply | Self::CpuPerDelta)
+    }
+
+    pub fn has_pair(self) -> bool {
+        !matches!(self, Self::CpuPerLedgerRow | Self::ReportTime)
     }
 
     pub fn unit(self) -> &'static str {
@@ -63,6 +70,8 @@ impl Metric {
             Self::MemoryPerStream => "KiB/stream",
             Self::PeakPerBody => "× body",
             Self::IdleMemory => "MiB",
+            Self::CpuPerLedgerRow => "µs/row",
+            Self::ReportTime => "ms",
         }
     }
 }
@@ -120,6 +129,8 @@ pub static ALL: &[Workload] = &[
     },
     Workload { name: "peak", metric: Metric::PeakPerBody, target: Target::AtMost(3.0), load: |_| IMAGE },
     Workload { name: "idle", metric: Metric::IdleMemory, target: Target::AtMost(25.0), load: |_| SMALL },
+    Workload { name: "record", metric: Metric::CpuPerLedgerRow, target: Target::AtMost(12.0), load: |_| SMALL },
+    Workload { name: "ledger", metric: Metric::ReportTime, target: Target::AtMost(1000.0), load: |_| SMALL },
 ];
 
 impl Load {
