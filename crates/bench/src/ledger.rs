@@ -50,7 +50,8 @@ pub async fn report_time(binary: &Path, rounds: usize) -> Result<f64> {
         let millis = start.elapsed().as_secs_f64() * 1e3;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let lines: Vec<Line> = serde_json::from_slice(&output.stdout)?;
-        let sums = lines.iter().fold((0, Decimal::ZERO), |(n, usd), line| (n + line.attempts, usd + line.cost));
+        let sums =
+            lines.iter().fold((0, Decimal::ZERO), |(n, usd), line| (n + line.attempts, usd + line.cost));
         ensure!(sums == (REPORT_ROWS, cost), "the report by {by} does not add up");
         Ok(millis)
     };

@@ -129,7 +129,12 @@ pub static ALL: &[Workload] = &[
     },
     Workload { name: "peak", metric: Metric::PeakPerBody, target: Target::AtMost(3.0), load: |_| IMAGE },
     Workload { name: "idle", metric: Metric::IdleMemory, target: Target::AtMost(25.0), load: |_| SMALL },
-    Workload { name: "record", metric: Metric::CpuPerLedgerRow, target: Target::AtMost(12.0), load: |_| SMALL },
+    Workload {
+        name: "record",
+        metric: Metric::CpuPerLedgerRow,
+        target: Target::AtMost(12.0),
+        load: |_| SMALL,
+    },
     Workload { name: "ledger", metric: Metric::ReportTime, target: Target::AtMost(1000.0), load: |_| SMALL },
 ];
 

@@ -4,6 +4,7 @@
 mod budgets;
 mod chat;
 mod commands;
+mod costs;
 mod counting;
 mod faults;
 mod harness;

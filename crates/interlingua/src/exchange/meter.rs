@@ -158,6 +158,10 @@ impl Meter {
         let blocks = raw.blocks.get(flight.before.0..).unwrap_or_default();
         row.tool_calls = blocks.iter().filter(|block| block.as_call().is_some()).count() as u32;
         let output = text_tokens(undo.raw_bytes - flight.before.1);
+        // A short stream can end in the read that brings its first content.
+        if prepared.request.streams() && (output > 0 || !blocks.is_empty()) {
+            row.first_token_us.get_or_insert(row.total_us);
+        }
         let failure = result.and_then(Result::err);
         (row.error, row.status) = failure.map(|failure| (failure.class, failure.status)).unzip();
         // An error in the vendor's own words, before any usage or content, means that it did no work.

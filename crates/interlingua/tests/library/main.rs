@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a failed step of a test should panic")]
 
 mod conversation;
+mod ledger;
 mod outside;
 mod reasoning;
 mod routing;

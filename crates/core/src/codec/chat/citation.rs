@@ -65,6 +65,7 @@ pub(super) fn encode<'a>(blocks: impl Iterator<Item = &'a Content>, out: &mut Wr
     out.member("annotations").array(|out| {
         for content in blocks {
             let Content::Text { text, citations } = content else { continue };
+            note_lost(content, notes);
             let length = length(text);
             for citation in citations {
                 match (&citation.native, &citation.url) {
@@ -80,13 +81,18 @@ pub(super) fn encode<'a>(blocks: impl Iterator<Item = &'a Content>, out: &mut Wr
                             out.optional("content", citation.quote.as_ref());
                         });
                     }),
-                    _ => {
-                        let message = "a citation without a URL was left out";
-                        notes.on_reply(NoteKind::Dropped, "citation_dropped", "", message);
-                    }
+                    _ => {}
                 }
             }
             before += length;
         }
     });
+}
+
+/// A stream notes this as each block closes, since the ledger's row is written before the stream's end.
+pub(super) fn note_lost(content: &Content, notes: &mut Notes) {
+    let is_lost = |one: &Citation| one.url.is_none() && !matches!(one.native, Some((PROTOCOL, _)));
+    if matches!(content, Content::Text { citations, .. } if citations.iter().any(is_lost)) {
+        notes.on_reply(NoteKind::Dropped, "citation_dropped", "", "a citation without a URL was left out");
+    }
 }

@@ -154,7 +154,8 @@ impl Encoder {
         }
     }
 
-    fn close(&mut self, content: &Content, out: &mut Frames) {
+    fn close(&mut self, content: &Content, out: &mut Frames, notes: &mut Notes) {
+        citation::note_lost(content, notes);
         match (content, reasoning::place(content)) {
             (Content::Text { .. }, _) => self.texts.push(content.clone()),
             // Arguments that were empty had no delta.
@@ -244,7 +245,7 @@ impl StreamEncoder for Encoder {
             Event::Start(..) => {}
             Event::Open(content) => self.channel = self.open(content, out, notes),
             Event::Delta(text) => self.append(text, out),
-            Event::Close(content) => self.close(content, out),
+            Event::Close(content) => self.close(content, out, notes),
             Event::End(ending, counts) => self.end(ending, counts.as_ref(), out, notes),
         }
     }
