@@ -33,6 +33,7 @@ mod unasked;
 mod undo;
 
 pub use call_ids::MintCallIds;
+pub(crate) use effort::thinks;
 pub use guarantee::{Guarantees, Violation};
 pub use headers::headers;
 pub(crate) use unasked::Unasked;

@@ -28,6 +28,9 @@ const VIDEO_BYTES_PER_TOKEN: u64 = 800;
 /// A document, recording or film that is only named, so that its length is unknown.
 const UNSEEN: u64 = 5000;
 
+/// The length of an answer is not known beforehand. This is that of a usual one.
+const USUAL_OUTPUT: u64 = 500;
+
 /// The size of a prompt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Estimate {
@@ -122,6 +125,11 @@ impl Estimate {
             (MediaKind::Document, MediaSource::Base64(data)) => text_tokens(size(data)),
         };
     }
+}
+
+/// The output tokens to reckon with when costs are compared.
+pub fn expected_output(request: &Request) -> u64 {
+    request.settings.max_output_tokens.as_ref().map_or(USUAL_OUTPUT, |limit| limit.value.min(USUAL_OUTPUT))
 }
 
 /// The likeliest count of tokens in this many bytes of text, such as the output of a stream that was cut.

@@ -5,11 +5,13 @@
 pub mod adapt;
 pub mod codec;
 pub mod estimate;
+pub mod explain;
 pub mod failure;
 pub mod held;
 pub mod json;
 pub mod model;
 pub mod notes;
+pub mod parity;
 pub mod pricing;
 mod protocol;
 pub mod registry;

@@ -66,6 +66,8 @@ pub struct Model {
     pub vendor: String,
     /// In order of preference. Empty where they are unknown.
     pub endpoints: Vec<Protocol>,
+    /// It is the newest of its line, and so is offered in place of another vendor's model.
+    pub current: bool,
     /// Where the facts come from, and the day on which they were read.
     pub source: String,
     pub date: String,
@@ -198,6 +200,7 @@ impl Registry {
                 .collect(),
             vendor: inherited(|entry| entry.vendor.clone()),
             endpoints: lineage().find_map(|entry| entry.endpoints.clone()).unwrap_or_default(),
+            current: lineage().next().and_then(|entry| entry.current).unwrap_or_default(),
             source: inherited(|entry| entry.source.clone()),
             date: inherited(|entry| entry.date.clone()),
         }

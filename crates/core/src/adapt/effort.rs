@@ -69,7 +69,7 @@ fn summaries(request: &mut Request, model: Model<'_>, sent: Ask, fit: &mut Fit<'
 }
 
 /// Whether the model will think, going by settings that have been fitted to it.
-pub(super) fn thinks(settings: &Settings, rules: &ReasoningRules) -> bool {
+pub(crate) fn thinks(settings: &Settings, rules: &ReasoningRules) -> bool {
     match Ask::of(settings) {
         Ask { mode: Some(Thinking::Off), .. } | Ask { level: Some(Effort::None), .. } => false,
         Ask { mode: Some(_), .. } => true,

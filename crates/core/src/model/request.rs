@@ -159,6 +159,19 @@ pub enum Sampling {
     Seed,
 }
 
+impl Sampling {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Temperature => "temperature",
+            Self::TopP => "top_p",
+            Self::TopK => "top_k",
+            Self::FrequencyPenalty => "frequency_penalty",
+            Self::PresencePenalty => "presence_penalty",
+            Self::Seed => "seed",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum ToolChoice {
     Auto,

@@ -36,6 +36,7 @@ pub(super) struct Entry {
     pub aliases: Vec<String>,
     pub vendor: Option<String>,
     pub endpoints: Option<Vec<Protocol>>,
+    pub current: Option<bool>,
     pub source: Option<String>,
     pub date: Option<String>,
     /// It replaces an inherited price whole, so that no rate of another model is mixed in.
@@ -75,6 +76,7 @@ impl Entry {
         self.aliases.extend(newer.aliases);
         self.vendor = newer.vendor.or(self.vendor.take());
         self.endpoints = newer.endpoints.or(self.endpoints.take());
+        self.current = newer.current.or(self.current);
         self.source = newer.source.or(self.source.take());
         self.date = newer.date.or(self.date.take());
         self.price = newer.price.or(self.price.take());

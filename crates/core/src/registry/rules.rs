@@ -29,6 +29,8 @@ pub struct ReasoningRules {
     pub modes: Option<Vec<Mode>>,
     /// The model thinks when the request does not say.
     pub on_by_default: bool,
+    /// The level at which the model thinks when the request names none, where that is known.
+    pub default_effort: Option<Effort>,
     /// The highest level at which thinking can be switched off.
     pub off_up_to: Option<Effort>,
     pub min_budget: u64,
@@ -37,6 +39,13 @@ pub struct ReasoningRules {
     pub budget_below_limit: bool,
     /// The level of each portable tier, where it is not low, medium and high.
     pub tiers: BTreeMap<Effort, Effort>,
+}
+
+impl ReasoningRules {
+    /// The effort of a request that says nothing about reasoning, where that is known.
+    pub fn unasked(&self) -> Option<Effort> {
+        if self.on_by_default { self.default_effort } else { Some(Effort::None) }
+    }
 }
 
 /// What a protocol has for steering reasoning.

@@ -104,7 +104,7 @@ impl Dialect {
         !self.keywords.is_empty()
     }
 
-    pub(super) fn takes(&self, keyword: &str) -> bool {
+    pub(crate) fn takes(&self, keyword: &str) -> bool {
         !self.is_restricted() || self.keywords.iter().any(|known| known == keyword)
     }
 }

@@ -22,6 +22,13 @@ impl Carrier {
     }
 }
 
+impl Protocol {
+    /// Whether the protocol has a field for reasoning state that its clients send back.
+    pub(crate) fn carries_state(self) -> bool {
+        Carrier::of(self) != Carrier::None
+    }
+}
+
 /// Whether citations hold opaque references to the records of the vendor's tools, and so go back with them.
 pub(super) fn cites_records(protocol: Protocol) -> bool {
     protocol == Protocol::Messages

@@ -1,5 +1,6 @@
 //! What a request is likely to cost at a target.
 
+use interlingua_core::estimate::expected_output;
 use interlingua_core::model::{Request, Tier, Usage};
 use interlingua_core::pricing::Decimal;
 use interlingua_core::registry::Registry;
@@ -8,14 +9,8 @@ use jiff::Timestamp;
 use super::candidate::Candidate;
 use super::conversation::Conversation;
 
-/// The length of an answer is not known beforehand. This is that of a usual one.
-const USUAL_OUTPUT: u64 = 500;
 /// Vendors cache no shorter prompt.
 const SHORTEST_CACHE: u64 = 1024;
-
-pub(super) fn expected_output(request: &Request) -> u64 {
-    request.settings.max_output_tokens.as_ref().map_or(USUAL_OUTPUT, |limit| limit.value.min(USUAL_OUTPUT))
-}
 
 /// In USD, with the cache that the target holds, or has to write first. `None` if its price is unknown.
 pub(super) fn expected(

@@ -113,7 +113,7 @@ impl Explanation {
             strategy: plan.strategy,
             rule: plan.rule,
             input_tokens: conversation.size.tokens(),
-            output_tokens: cost::expected_output(&call.request),
+            output_tokens: interlingua_core::estimate::expected_output(&call.request),
             choice: choice.pop(),
             notes,
             others,
