@@ -2,9 +2,11 @@
 
 mod chat;
 mod demo;
+mod explain;
 mod import;
 mod keys;
 mod models;
+mod parity;
 mod reload;
 mod route;
 mod serve;
@@ -33,6 +35,8 @@ enum Command {
     Route(route::Args),
     /// Translate a request, reply or stream between protocols, offline
     Translate(translate::Args),
+    /// Show how each protocol says the same thing, or the nearest models of other vendors
+    Parity(parity::Args),
     /// List the models and routes, or show what is known of one
     Models(models::Args),
     /// Create, list and revoke the gateway's keys
@@ -47,6 +51,7 @@ fn main() -> ExitCode {
         Command::Chat(args) => chat::run(args),
         Command::Route(args) => route::run(&args),
         Command::Translate(args) => translate::run(&args),
+        Command::Parity(args) => parity::run(&args),
         Command::Models(args) => models::run(&args),
         Command::Keys(args) => keys::run(args),
         Command::Usage(args) => usage::run(args),

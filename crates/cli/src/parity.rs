@@ -54,7 +54,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     } else if args.markdown {
         markdown(&rows, protocols)
     } else {
-        let parts = [(!rows.is_empty()).then(|| plain(&rows, protocols)), (!peers.is_empty()).then(|| table(&peers))];
+        let parts =
+            [(!rows.is_empty()).then(|| plain(&rows, protocols)), (!peers.is_empty()).then(|| table(&peers))];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     };
     Ok(writeln!(io::stdout(), "{text}")?)
@@ -122,7 +123,16 @@ fn table(peers: &[Peer]) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.set_header([
-        "MODEL", "VENDOR", "TIER", "EFFORT", "INPUT", "OUTPUT", "$/M IN", "$/M CACHED", "$/M OUT", "DEARER ABOVE",
+        "MODEL",
+        "VENDOR",
+        "TIER",
+        "EFFORT",
+        "INPUT",
+        "OUTPUT",
+        "$/M IN",
+        "$/M CACHED",
+        "$/M OUT",
+        "DEARER ABOVE",
     ]);
     for peer in peers {
         table.add_row([

@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use interlingua::{LossPolicy, Protocol};
+use interlingua::{Config, LossPolicy, Protocol};
 use interlingua_core::adapt::Target;
 use interlingua_core::codec::ReplyContext;
+use interlingua_core::explain::{Endpoint, pin_effort};
 use interlingua_core::json::Document;
 use interlingua_core::model::Request;
 use interlingua_core::translate::{self, Translated};
@@ -31,6 +32,12 @@ pub struct Args {
     /// Refuse a request from which even a hint would be dropped
     #[arg(long)]
     strict: bool,
+    /// Add the traps of this move and its cost to the notes, and pin a default effort that would change
+    #[arg(long)]
+    explain: bool,
+    /// The model that the request was written for [default: the request's own]
+    #[arg(long, value_name = "MODEL", requires = "explain")]
+    from_model: Option<String>,
     #[command(flatten)]
     config: ConfigArg,
     /// The input [default: standard input]
@@ -45,9 +52,11 @@ enum Kind {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    ensure!(!args.explain || args.kind == Kind::Request, "--explain is for requests; leave out --kind");
     let input = read_input(args.file.as_deref())?;
+    let mut explanation = None;
     let Translated { body, notes, failure } = match args.kind {
-        Kind::Request => request(args, input)?,
+        Kind::Request => request(args, input, &mut explanation)?,
         Kind::Reply => {
             translate::reply(args.from, args.to, &Document::parse(input.clone())?, &context(args, &input))
         }
@@ -55,6 +64,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     };
     let mut errors = io::BufWriter::new(io::stderr());
     notes.iter().try_for_each(|note| writeln!(errors, "{note}"))?;
+    explanation.iter().try_for_each(|text| writeln!(errors, "{text}"))?;
     errors.flush()?;
     let policy = if args.strict { LossPolicy::Strict } else { LossPolicy::Report };
     if let Some(note) = notes.iter().find(|note| args.kind == Kind::Request && note.refuses(policy)) {
@@ -71,21 +81,36 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
 }
 
-fn request(args: &Args, input: Bytes) -> anyhow::Result<Translated> {
-    let request =
+fn request(args: &Args, input: Bytes, explanation: &mut Option<String>) -> anyhow::Result<Translated> {
+    let mut request =
         Request::decode(args.from, input).with_context(|| format!("this is no {} request", args.from))?;
     let config = args.config.load_offline()?;
-    let named = args.model.as_ref().and_then(|name| name.split_once('/'));
-    let (model, preset) = match named.and_then(|(provider, model)| Some((model, config.preset_of(provider)?)))
-    {
-        Some((model, preset)) => (model, preset),
-        None => (args.model.as_deref().unwrap_or(&request.model), None),
-    };
+    let own = request.model.clone();
+    let to = endpoint(args.to, args.model.as_deref(), &own, &config);
+    if args.explain {
+        let from = endpoint(args.from, args.from_model.as_deref(), &own, &config);
+        *explanation = Some(crate::explain::describe(&request, from, to, &config.registry));
+        request = pin_effort(&request, from, to, &config.registry);
+    }
+    let Endpoint { model, preset, .. } = to;
     let capabilities = config.registry.capabilities(model, args.to, preset);
     Ok(translate::request(
         &request,
         Target { protocol: args.to, model, capabilities: &capabilities, issuer: None },
     ))
+}
+
+/// The model that is `named`, which may be as `provider/model`, or else the request's `own`.
+fn endpoint<'a>(
+    protocol: Protocol,
+    named: Option<&'a str>,
+    own: &'a str,
+    config: &'a Config,
+) -> Endpoint<'a> {
+    let parts = named.and_then(|name| name.split_once('/'));
+    let at_provider = parts.and_then(|(provider, model)| Some((model, config.preset_of(provider)?)));
+    let (model, preset) = at_provider.unwrap_or((named.unwrap_or(own), None));
+    Endpoint { protocol, model, preset }
 }
 
 fn context(args: &Args, input: &[u8]) -> ReplyContext {

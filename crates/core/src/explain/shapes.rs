@@ -97,7 +97,8 @@ fn new_rules(before: &Dialect, after: &Dialect) -> Vec<String> {
         (after.bare_references && !before.bare_references, "nothing may stand beside `$ref`"),
     ]
     .into_iter()
-    .filter_map(|(applies, rule)| applies.then(|| rule.into()))
+    .filter(|(applies, _)| *applies)
+    .map(|(_, rule)| rule.into())
     .collect();
     let lost: Vec<_> = CONSTRAINTS.into_iter().filter(|it| before.takes(it) && !after.takes(it)).collect();
     rules.extend((!lost.is_empty()).then(|| format!("there is no `{}`", lost.join("`, `"))));

@@ -74,7 +74,9 @@ pub(super) fn rows(registry: &Registry) -> Vec<Row> {
     let retention = Row::new("State", "Keep the vendor from storing", |protocol| {
         let mut encoded = encode(&Request::default(), protocol, registry);
         let mut base = Encoded { body: encoded.body.clone(), notes: std::mem::take(&mut encoded.notes) };
-        base.body.as_object_mut().map(|members| members.retain(|_, value| *value != false));
+        if let Some(members) = base.body.as_object_mut() {
+            members.retain(|_, value| *value != false);
+        }
         encoded.beyond(&base)
     });
     SAMPLES.iter().map(row).chain([retention]).collect()

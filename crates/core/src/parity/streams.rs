@@ -38,7 +38,7 @@ fn form(protocol: Protocol, before: &[Event], events: Option<&[Event]>) -> Form 
     let earlier = describe(&out.take());
     match events {
         Some(events) => events.iter().for_each(|event| encoder.event(event, &mut out, &mut notes)),
-        None => encoder.fail(&Failure::new(ErrorClass::Server, "MESSAGE"), &mut out),
+        None => encoder.fail(&Failure::new(ErrorClass::ServerError, "MESSAGE"), &mut out),
     }
     let mut parts: Vec<String> = Vec::new();
     for (part, is_event) in describe(&out.take()) {
