@@ -12,7 +12,7 @@ const LIBRARY: &str = env!("CARGO_MANIFEST_DIR");
 /// Each program, and something that it prints.
 const PROGRAMS: [(&str, &str); 5] = [
     ("readme", "simulated answer"),
-    ("calls", "The tools returned: Sleet in "),
+    ("calls", "Sleet in simulated"),
     ("resume", "dropped reasoning_dropped at turns[1].blocks[0]"),
     ("stream", "google/gemini-3.8-flash answered, for Some(0.0"),
     ("typed", " is owed "),
