@@ -33,7 +33,7 @@ fn build() -> PathBuf {
     let (folder, target) = (scratch.join("outside"), scratch.parent().unwrap());
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(folder.join("examples")).unwrap();
-    let manifest = format!(
+    let mut manifest = format!(
         r#"workspace = {{}}
         package = {{ name = "outside", edition = "2024" }}
         profile.dev.debug = false
@@ -44,15 +44,15 @@ fn build() -> PathBuf {
         serde_json = "1"
         tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}"#
     );
-    fs::write(folder.join("Cargo.toml"), manifest).unwrap();
     fs::copy(Path::new(LIBRARY).join("../../Cargo.lock"), folder.join("Cargo.lock")).unwrap();
     fs::write(folder.join("examples/outside-readme.rs"), documented_example()).unwrap();
     for example in fs::read_dir(Path::new(LIBRARY).join("examples")).unwrap() {
         let example = example.unwrap().path();
         let name = example.file_stem().unwrap().to_str().unwrap();
         assert!(PROGRAMS.iter().any(|(known, _)| *known == name), "add `{name}` to PROGRAMS");
-        fs::copy(&example, folder.join(format!("examples/outside-{name}.rs"))).unwrap();
+        manifest += &format!("\n[[example]]\nname = 'outside-{name}'\npath = '{}'", example.display());
     }
+    fs::write(folder.join("Cargo.toml"), manifest).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--offline", "--quiet", "--examples", "--target-dir"]).arg(target);
     let output = cargo.current_dir(folder).output().unwrap();
