@@ -99,7 +99,8 @@ impl<'a> Items<'a> {
         for blocks in turn.blocks.chunk_by(together) {
             let first = &blocks[0];
             if !part::is_part(first) {
-                self.item(first, self.is_own || Some(position) < last_said, out);
+                let next = turn.blocks.get(position + 1);
+                self.item(first, self.is_own || Some(position) < last_said, next, out);
             } else if role_of(first) == turn.role {
                 self.message(turn.role, blocks, extras.take(), Some(position) < last_call, out);
             } else {
@@ -170,12 +171,12 @@ impl<'a> Items<'a> {
     }
 
     /// Writes a block that is an item. `is_followed` is whether anything that reasoning led to comes after it.
-    fn item(&mut self, block: &'a Block, is_followed: bool, out: &mut Writer) {
+    fn item(&mut self, block: &'a Block, is_followed: bool, next: Option<&Block>, out: &mut Writer) {
         if block.as_result().is_none() {
             note_unmarked(block.cache, self.notes);
         }
         match &block.content {
-            Content::Reasoning(reasoning) => return self.reasoning(reasoning, block, is_followed, out),
+            Content::Reasoning(reasoning) => return self.reasoning(reasoning, block, is_followed, next, out),
             Content::Call(call) => out.object(|out| {
                 item::encode_call(call, out);
                 self.extras(&block.extras, out);
@@ -193,7 +194,15 @@ impl<'a> Items<'a> {
     }
 
     /// Reasoning from another protocol's client goes without its id, as the items that it led to have none.
-    fn reasoning(&mut self, reasoning: &Reasoning, block: &Block, is_followed: bool, out: &mut Writer) {
+    /// The record of a vendor's tool does keep its id, and is refused unless the reasoning before it does too.
+    fn reasoning(
+        &mut self,
+        reasoning: &Reasoning,
+        block: &Block,
+        is_followed: bool,
+        next: Option<&Block>,
+        out: &mut Writer,
+    ) {
         let wants_text = self.target.reasoning_field.is_some() && !reasoning.text.is_empty();
         if !is_followed || reasoning.state.is_none() && !wants_text {
             let message =
@@ -202,8 +211,10 @@ impl<'a> Items<'a> {
         }
         self.reasoned = true;
         out.object(|out| {
-            if reasoning.state.is_some() {
+            if let Some(state) = &reasoning.state {
                 item::encode_reasoning(reasoning, out);
+                let leads_to_record = next.is_some_and(|next| matches!(next.content, Content::Native(_)));
+                out.optional("id", state.id.as_ref().filter(|_| leads_to_record && !block.extras.has(ID)));
             } else {
                 item::encode_reasoning(&Reasoning::default(), out);
                 out.member("content")

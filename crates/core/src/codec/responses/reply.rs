@@ -57,6 +57,12 @@ pub(super) fn decode_item(node: Node<'_>, unread: &mut Unread) -> Result<Vec<Opt
     } else {
         match item::decode(tag, &mut fields)? {
             native @ Content::Native(_) => return Ok(vec![Some(native)]),
+            Content::Reasoning(mut reasoning) => {
+                if let Some(state) = &mut reasoning.state {
+                    state.id = fields.text("id")?;
+                }
+                vec![Some(Content::Reasoning(reasoning))]
+            }
             content => vec![Some(content)],
         }
     };
