@@ -37,7 +37,7 @@ pub(crate) struct Rejection {
     /// OpenAI's and Interactions' `code`.
     code: Option<&'static str>,
     param: Option<String>,
-    /// An entry of Google's `details`.
+    /// An entry of Google's `details`, or Anthropic's `details`.
     detail: Option<Box<Value>>,
     retry_after_ms: Option<u64>,
 }
@@ -80,6 +80,10 @@ impl Rejection {
     pub fn detail(self, kind: &str, fields: Value) -> Self {
         let detail = with(&json!({"@type": format!("type.googleapis.com/google.rpc.{kind}")}), fields);
         Self { detail: Some(Box::new(detail)), ..self }
+    }
+
+    pub fn error_code(self, code: &str) -> Self {
+        Self { detail: Some(Box::new(json!({"error_code": code}))), ..self }
     }
 
     pub fn retry_after(self, ms: Option<u64>) -> Self {
@@ -143,7 +147,8 @@ impl Rejection {
                     500.. => "api_error",
                     _ => "invalid_request_error",
                 };
-                json!({"type": "error", "error": {"type": kind, "message": message}, "request_id": request_id})
+                let error = sparse(json!({"type": kind, "message": message, "details": self.detail}));
+                json!({"type": "error", "error": error, "request_id": request_id})
             }
             Voice::Google => {
                 let kind = match status {

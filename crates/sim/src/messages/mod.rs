@@ -26,6 +26,10 @@ pub(crate) fn accept(cx: &Context) -> Accepted {
     let body = cx.body;
     shape::REQUEST.check(body, Voice::Anthropic)?;
     check_headers(cx)?;
+    reject_if!(
+        !body["thread"].is_null(), "thread: Threads are not supported for this organization.";
+        error_code("thread_unsupported_request")
+    );
     let mut prompt = Prompt {
         choice: Choice::from_mode(body["tool_choice"]["type"].text()),
         one_call_only: body["tool_choice"]["disable_parallel_tool_use"] == true,

@@ -55,12 +55,15 @@ const TOOLS: Shape = List(&Tagged(
         ),
     ],
 ));
+/// Undocumented, but Codex puts it on the items that it sends to OpenAI.
+const CODEX_METADATA: (&str, Shape) = ("internal_chat_message_metadata_passthrough", OBJECT);
 const MESSAGE: Shape = Closed(&[
     ("role!", Word("system developer user assistant")),
     ("content!", CONTENT),
     ("id", ID),
     ("status", Text),
     ("phase", Word("commentary final_answer")),
+    CODEX_METADATA,
 ]);
 const SUMMARY: Shape = List(&Tagged("type", &[("summary_text", Closed(&[("text!", Text)]))]));
 const CALL_IDS: (&str, Shape) = ("call_id! id", ID);
@@ -69,11 +72,17 @@ const ITEM: Shape = Tagged(
     "type",
     &[
         ("message _", MESSAGE),
-        ("function_call", Closed(&[CALL_IDS, ("name!", NAME), ("arguments!", Text), CALL_EXTRAS])),
-        ("custom_tool_call", Closed(&[CALL_IDS, ("name!", NAME), ("input!", Text), CALL_EXTRAS])),
+        (
+            "function_call",
+            Closed(&[CALL_IDS, ("name!", NAME), ("arguments!", Text), CALL_EXTRAS, CODEX_METADATA]),
+        ),
+        (
+            "custom_tool_call",
+            Closed(&[CALL_IDS, ("name!", NAME), ("input!", Text), CALL_EXTRAS, CODEX_METADATA]),
+        ),
         (
             "function_call_output custom_tool_call_output",
-            Closed(&[CALL_IDS, ("output!", CONTENT), ("name", Text), CALL_EXTRAS]),
+            Closed(&[CALL_IDS, ("output!", CONTENT), ("name", Text), CALL_EXTRAS, CODEX_METADATA]),
         ),
         (
             "reasoning",
@@ -82,6 +91,7 @@ const ITEM: Shape = Tagged(
                 ("summary!", SUMMARY),
                 ("content", List(&OBJECT)),
                 ("encrypted_content status", Text),
+                CODEX_METADATA,
             ]),
         ),
         ("compaction", Open(&[("encrypted_content!", Text)])),

@@ -6,6 +6,8 @@ use crate::json::Writer;
 
 /// Clients compact their history when they read these words.
 const OVERFLOW: &str = "prompt is too long";
+/// On this code the SDK's tool runner, which asks for a thread by default, sends its whole history instead.
+const NO_THREADS: &str = "thread_unsupported_request";
 
 pub(super) fn encode(failure: &Failure, out: &mut Writer) -> u16 {
     let needs_wording = failure.class == ErrorClass::ContextOverflow && !failure.message.contains(OVERFLOW);
@@ -36,6 +38,9 @@ pub(super) fn encode(failure: &Failure, out: &mut Writer) -> u16 {
         out.member("error").object(|out| {
             out.tag("type", kind);
             out.field("message", lead + &failure.message);
+            if failure.path.as_deref().is_some_and(|path| path.split('.').next() == Some("thread")) {
+                out.member("details").object(|out| out.tag("error_code", NO_THREADS));
+            }
         });
     });
     status
