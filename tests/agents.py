@@ -42,19 +42,25 @@ def write(path: Path, text: str) -> None:
     path.write_text(text)
 
 
-def codex(home: Path, url: str, upstream: str, model: str | None = None, compacts: bool = False) -> Task:
-    config = f"""
+def codex(
+    home: Path,
+    url: str,
+    upstream: str,
+    model: str | None = None,
+    compacts: bool = False,
+    builtin: bool = False,
+) -> Task:
+    """`builtin` redirects Codex's own OpenAI provider, which tries a WebSocket and has the server compact."""
+    provider = f"""
         model_provider = "interlingua"
-        check_for_update_on_startup = false
-        analytics.enabled = false
-        feedback.enabled = false
         [model_providers.interlingua]
         name = "Interlingua"
         base_url = "{url}/v1"
         env_key = "INTERLINGUA_KEY"
         wire_api = "responses"
     """
-    write(home / ".codex/config.toml", config)
+    quiet = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeedback.enabled = false\n"
+    write(home / ".codex/config.toml", quiet + (f'openai_base_url = "{url}/v1"' if builtin else provider))
 
     def freeform(name: str, text: str) -> Reply:
         return call(name, text if upstream == "responses" else {"input": text})
@@ -78,11 +84,14 @@ def codex(home: Path, url: str, upstream: str, model: str | None = None, compact
     # Codex's own sandbox is off, since the only commands that it runs are those above.
     command = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "danger-full-access"]
     return Task(
-        [*command, *(["--model", model] if model else []), PROMPT], replies, {"INTERLINGUA_KEY": "unused"}
+        [*command, *(["--model", model] if model else []), PROMPT],
+        replies,
+        {"CODEX_API_KEY" if builtin else "INTERLINGUA_KEY": "unused"},
     )
 
 
-def gemini(home: Path, url: str, upstream: str) -> Task:
+def gemini(home: Path, url: str, upstream: str, routes: bool = False) -> Task:
+    """With `routes` it is given no model, and first asks a small one which to use."""
     settings = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
@@ -98,7 +107,8 @@ def gemini(home: Path, url: str, upstream: str) -> Task:
         "GEMINI_CLI_NO_RELAUNCH": "true",
     }
     replies = [call("read_file", {"file_path": "paint.txt"}), call("replace", edit)]
-    return Task(["gemini", "--yolo", "--model", "smart", "--prompt", PROMPT], replies, env)
+    model = [] if routes else ["--model", "smart"]
+    return Task(["gemini", "--yolo", *model, "--prompt", PROMPT], replies, env, "old_string")
 
 
 def opencode(home: Path, url: str, upstream: str, package: str = "openai-compatible") -> Task:
@@ -124,9 +134,11 @@ Agent = Callable[[Path, str, str], Task]
 AGENTS: dict[str, Agent] = {
     "Codex, default model": codex,
     "Codex, default model, compaction": partial(codex, compacts=True),
+    "Codex, server-side compaction": partial(codex, compacts=True, builtin=True),
     "Codex, gpt-5.5 tools": partial(codex, model="gpt-5.5"),
     "Codex, route name": partial(codex, model="smart"),
     "Gemini CLI": gemini,
+    "Gemini CLI, its router": partial(gemini, routes=True),
     "opencode, Chat": opencode,
     "opencode, Responses": partial(opencode, package="openai"),
     "opencode, Messages": partial(opencode, package="anthropic"),
@@ -159,8 +171,10 @@ def run(agent: Agent, upstream: str, home: Path) -> list[str]:
     if len(turns) != len(replies):
         return [*faults, f"{len(turns)} requests reached the model instead of {len(replies)}"]
     compacts = {"text": SUMMARY} in replies
-    # Compaction ends the history that earlier signatures belong to.
-    issued = [value for turn in turns[2 if compacts else 0 : -1] for value in turn["issued"]]
+    # Compaction replaces earlier signatures, by a summary or by OpenAI's encrypted item.
+    is_encrypted = compacts and '"type":"compaction"' in turns[2]["body"]
+    start = 1 if is_encrypted else 2 if compacts else 0
+    issued = [value for turn in turns[start:-1] for value in turn["issued"]]
     checks = {
         "the agent failed": done.returncode == 0,
         "the file was not edited": file.read_text() == AFTER,
@@ -168,7 +182,7 @@ def run(agent: Agent, upstream: str, home: Path) -> list[str]:
         "the model did not get the file's text": BEFORE.strip() in turns[1]["body"],
         "the signatures did not return": bool(issued) and turns[-1]["received"] == issued,
         "the summary did not replace the history": not compacts
-        or (SUMMARY in turns[2]["body"] and BEFORE.strip() not in turns[2]["body"]),
+        or ((is_encrypted or SUMMARY in turns[2]["body"]) and BEFORE.strip() not in turns[2]["body"]),
     }
     return faults + [fault for fault, passed in checks.items() if not passed]
 
