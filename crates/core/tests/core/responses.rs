@@ -160,8 +160,11 @@ fn p06_items_that_the_vendor_would_refuse_are_not_replayed() {
 
 #[test]
 fn p06_echoed_items_mean_the_same_and_go_upstream_without_minted_ids() {
-    let first = reply(&json!({"output": every_kind_of_item()}));
+    let mut first = reply(&json!({"output": every_kind_of_item()}));
     let output = written(&first)["output"].take();
+    // The vendor's id travels with the state alone, and an echoed item has a minted one.
+    let Content::Reasoning(reasoning) = &mut first.blocks[0].content else { panic!("{first:?}") };
+    assert_eq!(reasoning.state.as_mut().unwrap().id.take(), Some("rs_1".into()));
     let ids =
         output.as_array().unwrap().iter().map(|item| item["id"].as_str().unwrap().split('_').next().unwrap());
     assert_eq!(ids.collect::<Vec<_>>(), ["rs", "ws", "msg", "fc", "ctc", "tsc", "ig"]);
