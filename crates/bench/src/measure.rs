@@ -1,28 +1,24 @@
 //! Puts a workload through the proxies and reads their cost.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use futures_util::future::try_join_all;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use anyhow::{Context, Result, ensure};
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
-use crate::client::{Client, Template};
-use crate::ledger;
-use crate::mock::{Mock, Script};
-use crate::payload::Content;
+use crate::mock::Mock;
+use crate::peers::Peer;
 use crate::protocol::Pair;
 use crate::proxy::Proxy;
-use crate::workload::{Delivery, Load, Metric, Size, Workload};
+use crate::traffic::Traffic;
+use crate::workload::{Delivery, Load, Metric, Setup, Size, Workload};
+use crate::{ledger, library, recordings, translate};
 
-/// Time for work that a proxy does after its reply, which is part of its cost.
-const SETTLE: Duration = Duration::from_millis(100);
 /// How far past its duration a round may run before it counts as stuck.
-const PATIENCE: Duration = Duration::from_secs(60);
-const OPENING_AT_ONCE: usize = 32;
+const PATIENCE: Duration = Duration::from_secs(120);
+const BUDGET: &str = "[keys.bench]\nkey_env = 'MOCK_KEY'\nbudget = { usd = 1000000, per = 'month' }";
 
 pub struct Bench {
     pub gateway: Option<PathBuf>,
@@ -37,49 +33,119 @@ pub struct Figures {
 
 impl Bench {
     pub async fn run(&self, pair: Pair, workload: &Workload, size: Size) -> Result<Figures> {
-        let gateway = match (workload.metric, &self.gateway) {
-            (Metric::CpuPerLedgerRow, Some(_)) => Some(ledger::cpu_per_row().await?),
-            (Metric::ReportTime, Some(binary)) => Some(ledger::report_time(binary, self.rounds).await?),
-            (Metric::CpuPerLedgerRow | Metric::ReportTime, None) => None,
-            _ => return self.beside_nginx(pair, workload, size).await,
+        let (metric, load) = (workload.metric, (workload.load)(size));
+        let Some(binary) = self.gateway.as_deref() else {
+            let nginx = if metric.has_nginx() {
+                self.beside_nginx(None, pair, metric, load, size).await?.nginx
+            } else {
+                None
+            };
+            return Ok(Figures { nginx, gateway: None });
         };
-        Ok(Figures { nginx: None, gateway })
+        let gateway = match metric {
+            Metric::CpuPerLedgerRow => ledger::cpu_per_row().await?,
+            Metric::ReportTime => ledger::report_time(binary, self.rounds).await?,
+            Metric::CpuPerCommand => median(translate::measure(binary, pair, load, 5 * self.rounds)?),
+            Metric::CoreGain => self.core_gain(binary, pair, load, size).await?,
+            Metric::MemoryInCrowd => {
+                self.allow_files(load.connections)?;
+                let mock = Mock::start(pair.upstream, true)?;
+                let gateway = Proxy::gateway(binary, pair, &mock.upstream, "").await?;
+                self.in_turns(&mock, &[gateway], pair, metric, load, size).await?[0]
+            }
+            _ if load.setup == Setup::Library => {
+                let Figures { nginx, .. } = self.beside_nginx(None, pair, metric, load, size).await?;
+                let samples = library::measure(pair, load, size, self.rounds).await?;
+                return Ok(Figures { nginx, gateway: Some(median(samples)) });
+            }
+            _ => return self.beside_nginx(Some(binary), pair, metric, load, size).await,
+        };
+        Ok(Figures { nginx: None, gateway: Some(gateway) })
     }
 
-    async fn beside_nginx(&self, pair: Pair, workload: &Workload, size: Size) -> Result<Figures> {
+    pub async fn peer(
+        &self,
+        peer: Peer,
+        installs: &Path,
+        pair: Pair,
+        workload: &Workload,
+        size: Size,
+    ) -> Result<f64> {
         let load = (workload.load)(size);
-        let files = 2 * load.connections as u64 + 600;
-        ensure!(
-            files <= self.most_files,
-            "this needs {files} open files; raise `ulimit -Hn`, or lower --streams"
-        );
+        let _one_core = OneCore::for_load(load)?;
+        let mock = Mock::start(pair.upstream, false)?;
+        let proxy = peer.start(installs, pair, &mock.upstream).await?;
+        Ok(self.in_turns(&mock, &[proxy], pair, workload.metric, load, size).await?[0])
+    }
 
-        // On a core of its own a proxy keeps pace with the mock's writes. Then no burst forms, and every
-        // proxy costs the same: the time that the mock takes to write.
-        let _one_core = (load.delivery == Delivery::Burst).then(OneCore::enter).transpose()?;
-        let mock = Mock::start(pair.upstream)?;
-        let mut proxies = vec![Proxy::nginx(pair, mock.address, load.connections).await?];
-        if let Some(binary) = &self.gateway {
-            proxies.push(Proxy::gateway(binary, pair, mock.address).await?);
+    async fn beside_nginx(
+        &self,
+        binary: Option<&Path>,
+        pair: Pair,
+        metric: Metric,
+        load: Load,
+        size: Size,
+    ) -> Result<Figures> {
+        self.allow_files(2 * load.connections)?;
+        let _one_core = OneCore::for_load(load)?;
+        let mock = Mock::start(pair.upstream, load.setup == Setup::Tls)?;
+        let mut proxies = vec![Proxy::nginx(pair, &mock.upstream, load.connections).await?];
+        if let Some(binary) = binary {
+            let keys = if load.setup == Setup::Budget { BUDGET } else { "" };
+            proxies.push(Proxy::gateway(binary, pair, &mock.upstream, keys).await?);
         }
-        let primer = Traffic::new(&mock, pair, load.primer(), 1)?;
-        let traffic = Traffic::new(&mock, pair, load, size.scale)?;
+        let medians = self.in_turns(&mock, &proxies, pair, metric, load, size).await?;
+        Ok(Figures { nginx: Some(medians[0]), gateway: medians.get(1).copied() })
+    }
 
+    async fn core_gain(&self, binary: &Path, pair: Pair, load: Load, size: Size) -> Result<f64> {
+        let mock = Mock::start(pair.upstream, false)?;
+        let one_core = OneCore::enter()?;
+        let confined = Proxy::gateway(binary, pair, &mock.upstream, "").await?;
+        drop(one_core);
+        let free = Proxy::gateway(binary, pair, &mock.upstream, "").await?;
+        let rates = self.in_turns(&mock, &[confined, free], pair, Metric::CoreGain, load, size).await?;
+        Ok(rates[1] / rates[0])
+    }
+
+    /// Each proxy's median. The gateway, if there is one, is the second.
+    async fn in_turns(
+        &self,
+        mock: &Mock,
+        proxies: &[Proxy],
+        pair: Pair,
+        metric: Metric,
+        load: Load,
+        size: Size,
+    ) -> Result<Vec<f64>> {
+        let recorded = match load.setup {
+            Setup::Recordings => recordings::load(mock, pair, proxies.get(1), load).await?,
+            _ => Vec::new(),
+        };
+        let mut traffics = Vec::new();
+        for proxy in proxies {
+            let traffic =
+                timeout(PATIENCE * size.scale as u32, Traffic::new(mock, proxy, pair, load, size.scale));
+            let mut traffic = traffic.await.context("stuck").flatten().context(proxy.name)?;
+            traffic.recorded = &recorded;
+            traffics.push(traffic);
+        }
         // Memory is measured once, since a process keeps what an earlier round made it allocate.
-        let rounds = if workload.metric.is_cpu() { self.rounds } else { 1 };
+        let rounds = if metric.is_cpu() || matches!(metric, Metric::CoreGain) { self.rounds } else { 1 };
         let mut samples = vec![Vec::new(); proxies.len()];
         for _ in 0..rounds {
-            for (proxy, samples) in proxies.iter().zip(&mut samples) {
-                let round = async {
-                    primer.repeat(proxy, SETTLE).await?;
-                    traffic.measure(proxy, workload.metric, size.duration).await
-                };
-                let sample = timeout(2 * size.duration + PATIENCE, round).await.context("stuck").flatten();
-                samples.push(sample.context(proxy.name)?);
+            for (traffic, samples) in traffics.iter().zip(&mut samples) {
+                let round = timeout(2 * size.duration + PATIENCE, traffic.measure(metric, size.duration));
+                samples.push(round.await.context("stuck").flatten().context(traffic.proxy.name)?);
             }
         }
-        let medians: Vec<_> = samples.into_iter().map(median).collect();
-        Ok(Figures { nginx: Some(medians[0]), gateway: medians.get(1).copied() })
+        Ok(samples.into_iter().map(median).collect())
+    }
+
+    fn allow_files(&self, sockets: usize) -> Result<()> {
+        let files = sockets as u64 + 600;
+        ensure!(files <= self.most_files, "this needs {files} open files; raise `ulimit -Hn`");
+        Ok(())
     }
 }
 
@@ -90,6 +156,12 @@ struct OneCore {
 
 impl OneCore {
     const THIS_THREAD: Pid = Pid::from_raw(0);
+
+    /// On a core of its own a proxy keeps pace with the mock's writes. Then no burst forms, and every
+    /// proxy costs the same: the time that the mock takes to write.
+    fn for_load(load: Load) -> Result<Option<Self>> {
+        (load.delivery == Delivery::Burst).then(Self::enter).transpose()
+    }
 
     fn enter() -> Result<Self> {
         let (before, mut core) = (sched_getaffinity(Self::THIS_THREAD)?, CpuSet::new());
@@ -108,85 +180,4 @@ impl Drop for OneCore {
 pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[(samples.len() - 1) / 2].midpoint(samples[samples.len() / 2])
-}
-
-/// A load, with a different conversation for each connection.
-struct Traffic<'a> {
-    mock: &'a Mock,
-    load: Load,
-    templates: Vec<Template>,
-}
-
-impl<'a> Traffic<'a> {
-    fn new(mock: &'a Mock, pair: Pair, load: Load, scale: usize) -> Result<Self> {
-        let templates =
-            (0..load.connections as u64).map(|seed| Template::new(pair.client, load, scale, seed));
-        Ok(Self { mock, load, templates: templates.collect::<Result<_>>()? })
-    }
-
-    async fn measure(&self, proxy: &Proxy, metric: Metric, duration: Duration) -> Result<f64> {
-        Ok(match metric {
-            Metric::CpuPerReply => self.cpu_per_reply(proxy, duration).await? * 1e3,
-            Metric::CpuPerDelta => self.cpu_per_reply(proxy, duration).await? * 1e6 / self.load.deltas as f64,
-            Metric::MemoryPerStream => self.kib_per_stream(proxy).await?,
-            Metric::PeakPerBody => {
-                let before = proxy.resident_kib()?;
-                self.repeat(proxy, Duration::ZERO).await?;
-                let bodies: usize = self.templates.iter().map(Template::length).sum();
-                (proxy.peak_kib()? - before) * 1024.0 / bodies as f64
-            }
-            Metric::IdleMemory => proxy.resident_kib()? / 1024.0,
-            Metric::CpuPerLedgerRow | Metric::ReportTime => bail!("this is not measured through a proxy"),
-        })
-    }
-
-    async fn cpu_per_reply(&self, proxy: &Proxy, duration: Duration) -> Result<f64> {
-        let before = proxy.cpu()?;
-        let replies = self.repeat(proxy, duration).await?;
-        Ok((proxy.cpu()? - before).as_secs_f64() / replies as f64)
-    }
-
-    /// Asks on every connection, at least once and until the time is up, and counts the checked replies.
-    async fn repeat(&self, proxy: &Proxy, duration: Duration) -> Result<usize> {
-        self.cue();
-        let deadline = Instant::now() + duration;
-        let connections = self.templates.iter().map(|template| async move {
-            let mut client = Client::connect(proxy.address, proxy.protocol, self.load).await?;
-            let mut replies = 0;
-            while replies == 0 || Instant::now() < deadline {
-                client.ask(template).await?.check().await?;
-                replies += 1;
-            }
-            anyhow::Ok(replies)
-        });
-        let replies = try_join_all(connections).await?.into_iter().sum();
-        sleep(SETTLE).await;
-        while proxy.has_unfolded_rows() {
-            sleep(SETTLE).await;
-        }
-        Ok(replies)
-    }
-
-    async fn kib_per_stream(&self, proxy: &Proxy) -> Result<f64> {
-        self.cue();
-        let before = proxy.resident_kib()?;
-        let opening = stream::iter(&self.templates).map(|template| async move {
-            let mut client = Client::connect(proxy.address, proxy.protocol, self.load).await?;
-            let mut answer = client.ask(template).await?;
-            answer.first_text().await?;
-            anyhow::Ok(answer)
-        });
-        let answers: Vec<_> = opening.buffer_unordered(OPENING_AT_ONCE).try_collect().await?;
-        sleep(SETTLE).await;
-        let grown = proxy.resident_kib()? - before;
-        self.mock.release();
-        try_join_all(answers.into_iter().map(|answer| answer.check())).await?;
-        Ok(grown / self.templates.len() as f64)
-    }
-
-    fn cue(&self) {
-        let contents = self.templates.iter().map(|template| template.content);
-        let content: Content = contents.min_by_key(|content| content.bytes).unwrap_or_default();
-        self.mock.play(Script { load: self.load, content });
-    }
 }

@@ -1,18 +1,20 @@
-//! The upstream. It parses no JSON, and writes its own HTTP so that each event is one write.
+//! The upstream. It parses no JSON, and sends each event of a stream in a write of its own.
+
+mod http1;
+mod tls;
 
 use std::net::SocketAddr;
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use bytes::{Buf, BytesMut};
-use memchr::memmem;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpSocket, TcpStream};
+use anyhow::{Context, Result};
+use tokio::net::TcpSocket;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::payload::{Content, MARK, SERIAL_DIGITS, Writer};
+use crate::payload::Content;
 use crate::protocol::{Protocol, Reply};
 use crate::workload::{Delivery, Load};
 
@@ -23,8 +25,27 @@ pub struct Script {
     pub content: Content,
 }
 
-pub struct Mock {
+/// A reply to send as it is, whatever the request.
+#[derive(Clone)]
+pub struct Recorded {
+    pub body: Arc<str>,
+    pub stream: bool,
+}
+
+pub struct Upstream {
     pub address: SocketAddr,
+    /// The certificate to trust, if it speaks TLS.
+    pub authority: Option<PathBuf>,
+}
+
+impl Upstream {
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.authority.is_some() { "https" } else { "http" }, self.address)
+    }
+}
+
+pub struct Mock {
+    pub upstream: Upstream,
     state: Arc<State>,
     _server: JoinSet<()>,
 }
@@ -32,29 +53,61 @@ pub struct Mock {
 struct State {
     protocol: Protocol,
     script: watch::Sender<Option<Script>>,
+    aside: watch::Sender<Option<Script>>,
+    recorded: watch::Sender<Option<Recorded>>,
     holding: watch::Sender<bool>,
 }
 
+/// One version of HTTP's way to answer.
+trait Sink {
+    async fn whole(&mut self, status: u16, body: &str) -> Result<()>;
+    async fn begin(&mut self) -> Result<()>;
+    /// An event as [`Sink::write`] takes it. An empty one ends the stream.
+    fn frame(event: String) -> String;
+    async fn write(&mut self, frame: String) -> Result<()>;
+}
+
 impl Mock {
-    pub fn start(protocol: Protocol) -> Result<Self> {
+    pub fn start(protocol: Protocol, tls: bool) -> Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let listener = socket.listen(4096)?;
-        let address = listener.local_addr()?;
-        let state = Arc::new(State { protocol, script: Default::default(), holding: Default::default() });
+        let tls = tls.then(tls::Server::new).transpose()?.map(Arc::new);
+        let upstream =
+            Upstream { address: listener.local_addr()?, authority: tls.as_ref().map(|tls| tls.authority()) };
+        let (script, aside, recorded, holding) = Default::default();
+        let state = Arc::new(State { protocol, script, aside, recorded, holding });
         let (mut server, shared) = (JoinSet::new(), state.clone());
         server.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
-                connections.spawn(serve(socket, shared.clone()));
+                let (tls, state) = (tls.clone(), shared.clone());
+                // An error closes the connection, which the client then reports.
+                connections.spawn(async move {
+                    socket.set_nodelay(true)?;
+                    match tls {
+                        Some(tls) => tls.serve(socket, state).await,
+                        None => http1::serve(socket, &state).await,
+                    }
+                });
             }
         });
-        Ok(Self { address, state, _server: server })
+        Ok(Self { upstream, state, _server: server })
     }
 
     pub fn play(&self, script: Script) {
         self.state.script.send_replace(Some(script));
+        self.state.recorded.send_replace(None);
         self.state.holding.send_replace(true);
+    }
+
+    /// Follows this script instead for a request that is large enough for it.
+    pub fn play_aside(&self, script: Script) {
+        self.state.aside.send_replace(Some(script));
+    }
+
+    pub fn replay(&self, recorded: Recorded) {
+        self.state.recorded.send_replace(Some(recorded));
     }
 
     /// Lets the held streams finish.
@@ -63,101 +116,71 @@ impl Mock {
     }
 }
 
-/// An error closes the connection, which the client then reports.
-async fn serve(mut socket: TcpStream, state: Arc<State>) -> Result<()> {
-    socket.set_nodelay(true)?;
-    let mut buffer = BytesMut::with_capacity(4096);
-    loop {
-        let (head, body) = loop {
-            if let Some(lengths) = lengths(&buffer)? {
-                break lengths;
+impl State {
+    async fn answer(&self, request: &[u8], sink: &mut impl Sink) -> Result<()> {
+        let recorded = self.recorded.borrow().clone();
+        if let Some(Recorded { body, stream }) = recorded {
+            if !stream {
+                return sink.whole(200, &body).await;
             }
-            ensure!(socket.read_buf(&mut buffer).await? > 0, "closed");
-        };
-        buffer.advance(head);
-        buffer.reserve(body.saturating_sub(buffer.len()));
-        while buffer.len() < body {
-            ensure!(socket.read_buf(&mut buffer).await? > 0, "closed");
+            let end = if body.contains("\r\n\r\n") { "\r\n\r\n" } else { "\n\n" };
+            let events = body.split_inclusive(end).map(str::to_owned).collect();
+            return self.stream(sink, events, 0..0, Delivery::Burst, 0).await;
         }
-        let script = (*state.script.borrow()).context("no script")?;
-        match serial(&buffer.split_to(body), script.content) {
-            Ok(serial) => {
-                let deltas = Writer::new(serial).reply(script.load.deltas, script.load.words_per_delta);
-                let reply = Reply { serial, deltas, input_tokens: body / 4 };
-                answer(&mut socket, &state, &reply, script.load.delivery).await?;
-            }
+        let aside = self.aside.borrow().filter(|aside| request.len() >= aside.content.bytes);
+        let Script { load, content } = aside.or(*self.script.borrow()).context("no script")?;
+        let serial = match content.check(request) {
+            Ok(serial) => serial,
             Err(error) => {
                 let error = serde_json::json!({"error": {"message": error.to_string()}});
-                socket.write_all(whole("400 Bad Request", &error.to_string()).as_bytes()).await?;
+                return sink.whole(400, &error.to_string()).await;
             }
+        };
+        let (protocol, reply) =
+            (self.protocol, Reply { serial, deltas: load.reply(serial), input_tokens: request.len() / 4 });
+        if load.delivery == Delivery::Whole {
+            let body = if load.calls { protocol.call(&reply) } else { protocol.reply(&reply) };
+            return sink.whole(200, &serde_json::to_string(&body)?).await;
         }
-    }
-}
-
-/// The lengths of a request's head and body, once the head is complete.
-fn lengths(bytes: &[u8]) -> Result<Option<(usize, usize)>> {
-    let mut headers = [httparse::EMPTY_HEADER; 32];
-    let mut request = httparse::Request::new(&mut headers);
-    let httparse::Status::Complete(head) = request.parse(bytes)? else { return Ok(None) };
-    let length = request.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-    Ok(Some((head, str::from_utf8(length.context("no length")?.value)?.parse()?)))
-}
-
-/// The request's serial number, provided that no part of the conversation is missing.
-fn serial(body: &[u8], expected: Content) -> Result<u64> {
-    let start = memmem::find(body, MARK.as_bytes()).context("the request has no mark")?;
-    let mark = body.get(start..start + MARK.len() + SERIAL_DIGITS).context("the mark is cut")?;
-    let marks = memmem::find_iter(body, mark).count();
-    ensure!(marks >= expected.marks, "only {marks} of the request's {} strings arrived", expected.marks);
-    ensure!(
-        body.len() >= expected.bytes,
-        "only {} of the request's {} bytes arrived",
-        body.len(),
-        expected.bytes
-    );
-    Ok(str::from_utf8(&mark[MARK.len()..])?.parse()?)
-}
-
-async fn answer(socket: &mut TcpStream, state: &State, reply: &Reply, delivery: Delivery) -> Result<()> {
-    let protocol = state.protocol;
-    if delivery == Delivery::Whole {
-        let body = serde_json::to_string(&protocol.reply(reply))?;
-        return Ok(socket.write_all(whole("200 OK", &body).as_bytes()).await?);
-    }
-    // Prepared first, so that nothing but the writes sets a burst's pace.
-    let chunk = |event: String| format!("{:x}\r\n{event}\r\n", event.len());
-    let mut events = vec![
-        "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n".into(),
-    ];
-    events.extend(protocol.opening(reply).into_iter().map(chunk));
-    let deltas = events.len()..events.len() + reply.deltas.len();
-    events.extend((0..deltas.len()).map(|index| chunk(protocol.delta(reply, index))));
-    events.extend(protocol.closing(reply).into_iter().chain([String::new()]).map(chunk));
-
-    let mut due = Instant::now();
-    if let Delivery::Paced(pause) = delivery {
-        // Streams tick out of step, as independent ones do.
-        due += pause.mul_f64(fastrand::Rng::with_seed(reply.serial).f64());
-    }
-    for (index, event) in events.iter().enumerate() {
-        match delivery {
-            Delivery::Paced(pause) if deltas.contains(&index) => {
-                due += pause;
-                sleep_until(due).await;
-            }
-            Delivery::Held if index == deltas.start + 1 => {
-                state.holding.subscribe().wait_for(|holding| !holding).await?;
-            }
-            _ => {}
+        if load.calls {
+            return self.stream(sink, protocol.call_events(&reply), 0..0, Delivery::Burst, serial).await;
         }
-        socket.write_all(event.as_bytes()).await?;
+        let mut events = protocol.opening(&reply);
+        let deltas = events.len()..events.len() + reply.deltas.len();
+        events.extend((0..deltas.len()).map(|index| protocol.delta(&reply, index)));
+        events.extend(protocol.closing(&reply));
+        self.stream(sink, events, deltas, load.delivery, serial).await
     }
-    Ok(())
-}
 
-fn whole(status: &str, body: &str) -> String {
-    format!(
-        "HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
-        body.len()
-    )
+    async fn stream<S: Sink>(
+        &self,
+        sink: &mut S,
+        events: Vec<String>,
+        deltas: Range<usize>,
+        delivery: Delivery,
+        seed: u64,
+    ) -> Result<()> {
+        // Prepared first, so that nothing but the writes sets a burst's pace.
+        let frames: Vec<_> = events.into_iter().chain([String::new()]).map(S::frame).collect();
+        let mut due = Instant::now();
+        if let Delivery::Paced(pause) = delivery {
+            // Streams tick out of step, as independent ones do.
+            due += pause.mul_f64(fastrand::Rng::with_seed(seed).f64());
+        }
+        sink.begin().await?;
+        for (index, frame) in frames.into_iter().enumerate() {
+            match delivery {
+                Delivery::Paced(pause) if deltas.contains(&index) => {
+                    due += pause;
+                    sleep_until(due).await;
+                }
+                Delivery::Held if index == deltas.start + 1 => {
+                    self.holding.subscribe().wait_for(|holding| !holding).await?;
+                }
+                _ => {}
+            }
+            sink.write(frame).await?;
+        }
+        Ok(())
+    }
 }

@@ -3,14 +3,21 @@
 //! Every long string holds a mark, into which each request writes its own serial number. So no string
 //! repeats between requests, and the mock can tell that all of them arrived.
 
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use fastrand::Rng;
+use memchr::memmem;
 use serde_json::{Map, Value, json};
 
 /// With its serial number, a mark is also valid base64.
 pub const MARK: &str = "zQx7Kp";
 pub const SERIAL_DIGITS: usize = 10;
+pub const SIGNATURE_MARK: &str = "Eq4CsGn9Xw";
+/// The tool that the mock calls, which is the first of every list.
+pub const TOOL: &str = "read_0";
 
 const WORDS: &str = "the of and to in is that for it with as on be this are from or by not when which each request \
     function returns value error file test module buffer should before after because change between without first \
@@ -26,6 +33,26 @@ pub struct Conversation {
     /// A PNG in base64, shown with the question.
     pub image: Option<String>,
     pub rounds: Vec<Round>,
+}
+
+impl Conversation {
+    /// Writes a serial number into the newest string: the last result, or else the question.
+    pub fn stamp(&mut self, serial: u64) {
+        let newest = self.rounds.last_mut().map_or(&mut self.question, |round| &mut round.result);
+        newest.replace_range(..MARK.len() + SERIAL_DIGITS, &mark(serial));
+    }
+}
+
+pub fn mark(serial: u64) -> String {
+    format!("{MARK}{serial:0SERIAL_DIGITS$}")
+}
+
+/// The reasoning signature of a reply: 800 characters of base64, which its serial number decides.
+pub fn signature(serial: u64) -> String {
+    let mut random = Rng::with_seed(serial);
+    let mut signature = format!("{SIGNATURE_MARK}{serial:0SERIAL_DIGITS$}");
+    signature.extend((signature.len()..800).map(|_| random.alphanumeric()));
+    signature
 }
 
 pub struct Tool {
@@ -56,6 +83,45 @@ pub struct Writer {
 pub struct Content {
     pub marks: usize,
     pub bytes: usize,
+    pub signatures: usize,
+}
+
+impl Content {
+    /// The newest serial number in a request, provided that no part of the conversation is missing.
+    pub fn check(self, body: &[u8]) -> Result<u64> {
+        let marks: Vec<_> = numbered(body, MARK).map(|(_, serial)| serial).collect();
+        ensure!(
+            marks.len() >= self.marks,
+            "only {} of the request's {} strings arrived",
+            marks.len(),
+            self.marks
+        );
+        ensure!(
+            body.len() >= self.bytes,
+            "only {} of the request's {} bytes arrived",
+            body.len(),
+            self.bytes
+        );
+        if self.signatures > 0 {
+            let intact = numbered(body, SIGNATURE_MARK)
+                .filter(|&(start, serial)| body[start..].starts_with(signature(serial).as_bytes()));
+            let returned = intact.map(|(_, serial)| serial).collect::<HashSet<_>>().len();
+            ensure!(
+                returned >= self.signatures,
+                "only {returned} of {} signatures came back",
+                self.signatures
+            );
+        }
+        marks.into_iter().max().context("the request has no mark")
+    }
+}
+
+/// The places of a mark, each with the serial number that follows it.
+fn numbered(body: &[u8], mark: &'static str) -> impl Iterator<Item = (usize, u64)> {
+    memmem::find_iter(body, mark).filter_map(move |start| {
+        let digits = body[start + mark.len()..].get(..SERIAL_DIGITS)?;
+        Some((start, str::from_utf8(digits).ok()?.parse().ok()?))
+    })
 }
 
 impl Writer {
@@ -72,11 +138,53 @@ impl Writer {
 
     /// About 400 KB: a coding agent with 30 tools, 60 rounds in.
     pub fn agent(&mut self, scale: usize) -> Conversation {
-        let verbs = VERBS.split(' ').cycle();
-        let tools: Vec<_> =
-            (0..30).zip(verbs).map(|(index, verb)| self.tool(format!("{verb}_{index}"))).collect();
+        let tools = self.tools(30);
         let rounds = tools.iter().cycle().step_by(7).take(60 * scale).map(|tool| self.round(tool)).collect();
         Conversation { system: self.prose(12_000), question: self.prose(600), tools, image: None, rounds }
+    }
+
+    /// About 400 KB: 100 rounds whose calls are yet to be made by the mock.
+    pub fn session(&mut self, scale: usize) -> Conversation {
+        let round = |_| {
+            let length = self.random.usize(500..5500);
+            let (id, arguments) =
+                (format!("call_{:024x}", self.random.u64(..)), json!({"path": self.reply(40, 1).concat()}));
+            Round { remark: String::new(), id, tool: TOOL.into(), arguments, result: self.code(length) }
+        };
+        let rounds = (0..100 * scale).map(round).collect();
+        Conversation {
+            system: self.prose(12_000),
+            question: self.prose(600),
+            tools: self.tools(30),
+            image: None,
+            rounds,
+        }
+    }
+
+    /// A question, with one tool.
+    pub fn errand(&mut self, scale: usize) -> Conversation {
+        Conversation { tools: self.tools(1), ..self.question(scale) }
+    }
+
+    /// About 350 KB: 200 tools whose schemas are unions of references, which no vendor takes as they are.
+    pub fn toolbox(&mut self, scale: usize) -> Conversation {
+        let mut tools = self.tools(200 * scale);
+        for tool in &mut tools {
+            let range = json!({
+                "type": "object", "title": "Range", "required": ["from"],
+                "properties": {
+                    "from": {"type": "integer", "exclusiveMinimum": self.random.u32(..900)},
+                    "until": {"anyOf": [{"type": "string", "format": "date-time"}, {"type": "null"}], "default": null},
+                    "kind": {"const": self.name()},
+                },
+            });
+            tool.schema = json!({
+                "$schema": "https://json-schema.org/draft/2020-12/schema",
+                "$defs": {"Place": tool.schema, "Range": range},
+                "oneOf": [{"$ref": "#/$defs/Place"}, {"$ref": "#/$defs/Range"}],
+            });
+        }
+        Conversation { tools, ..self.question(1) }
     }
 
     /// 5 MB of base64.
@@ -93,6 +201,11 @@ impl Writer {
     /// The deltas of a reply.
     pub fn reply(&mut self, deltas: usize, words_per_delta: usize) -> Vec<String> {
         (0..deltas).map(|_| (0..words_per_delta).flat_map(|_| self.spaced_word()).collect()).collect()
+    }
+
+    fn tools(&mut self, count: usize) -> Vec<Tool> {
+        let verbs = VERBS.split(' ').cycle();
+        (0..count).zip(verbs).map(|(index, verb)| self.tool(format!("{verb}_{index}"))).collect()
     }
 
     fn tool(&mut self, name: String) -> Tool {
@@ -156,8 +269,9 @@ impl Writer {
     }
 
     fn mark(&mut self, bytes: usize) -> String {
-        self.content = Content { marks: self.content.marks + 1, bytes: self.content.bytes + bytes };
-        format!("{MARK}{:0SERIAL_DIGITS$}", 0)
+        self.content.marks += 1;
+        self.content.bytes += bytes;
+        mark(0)
     }
 
     fn spaced_word(&mut self) -> [&'static str; 2] {

@@ -9,19 +9,17 @@ mod responses;
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::payload::Conversation;
+use crate::payload::{self, Conversation};
 
 pub type Protocol = &'static dyn Wire;
 
-pub const ALL: [Protocol; 5] = [
-    &chat::Chat,
-    &responses::Responses,
-    &messages::Messages,
-    &generate_content::GenerateContent,
-    &interactions::Interactions,
-];
+pub const CHAT: Protocol = &chat::Chat;
+pub const RESPONSES: Protocol = &responses::Responses;
+
+pub const ALL: [Protocol; 5] =
+    [CHAT, RESPONSES, &messages::Messages, &generate_content::GenerateContent, &interactions::Interactions];
 
 pub trait Wire: Sync {
     /// As the gateway's configuration spells it.
@@ -35,6 +33,11 @@ pub trait Wire: Sync {
     fn opening(&self, reply: &Reply) -> Vec<String>;
     fn delta(&self, reply: &Reply, index: usize) -> String;
     fn closing(&self, reply: &Reply) -> Vec<String>;
+
+    /// A reply that reasons, with a signature where the protocol has them, and calls a tool.
+    fn call(&self, reply: &Reply) -> Value;
+    /// A stream that calls a tool, with a piece of the arguments for each delta.
+    fn call_events(&self, reply: &Reply) -> Vec<String>;
 
     /// Adds what an unstreamed reply says.
     fn read_reply(&self, reply: &Value, reading: &mut Reading);
@@ -54,6 +57,24 @@ impl Reply {
         self.deltas.concat()
     }
 
+    fn input(&self) -> Value {
+        json!({"path": self.text()})
+    }
+
+    fn arguments(&self) -> String {
+        self.input().to_string()
+    }
+
+    fn fragments(&self) -> impl Iterator<Item = String> {
+        let quoted = self.deltas.iter().map(|delta| json!(delta).to_string());
+        let pieces = quoted.map(|quoted| quoted[1..quoted.len() - 1].to_owned());
+        [r#"{"path":""#.to_owned()].into_iter().chain(pieces).chain([r#""}"#.to_owned()])
+    }
+
+    fn signature(&self) -> String {
+        payload::signature(self.serial)
+    }
+
     fn output_tokens(&self) -> usize {
         self.deltas.len()
     }
@@ -71,6 +92,11 @@ impl Reply {
 #[derive(Default)]
 pub struct Reading {
     pub text: String,
+    /// The id of an unstreamed reply.
+    pub id: String,
+    /// The id of its last call.
+    pub call: Option<String>,
+    pub arguments: String,
     /// Whether the reply said that it ended normally.
     pub ended: bool,
 }
@@ -80,7 +106,9 @@ impl Reading {
     pub fn of(protocol: Protocol, body: &[u8], stream: bool) -> Result<Self> {
         let mut reading = Self::default();
         if !stream {
-            protocol.read_reply(&serde_json::from_slice(body)?, &mut reading);
+            let reply: Value = serde_json::from_slice(body)?;
+            reading.id = reply["id"].as_str().unwrap_or_default().to_owned();
+            protocol.read_reply(&reply, &mut reading);
             return Ok(reading);
         }
         let lines = body.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
@@ -96,6 +124,24 @@ impl Reading {
 
     fn add(&mut self, text: &Value) {
         self.text.push_str(text.as_str().unwrap_or_default());
+    }
+
+    fn begin_call(&mut self, id: &Value) {
+        self.call = id.as_str().map(str::to_owned).or(self.call.take());
+    }
+
+    /// Takes a piece of JSON text, or a whole object.
+    fn add_arguments(&mut self, arguments: &Value) {
+        match arguments {
+            Value::Null => {}
+            Value::String(piece) => self.arguments.push_str(piece),
+            whole => self.arguments.push_str(&whole.to_string()),
+        }
+    }
+
+    /// The normal ending for what has been read.
+    fn ending(&self, after_text: &'static str, after_call: &'static str) -> &'static str {
+        if self.call.is_some() { after_call } else { after_text }
     }
 
     /// Adds the `text` of each element.

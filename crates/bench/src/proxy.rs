@@ -12,16 +12,19 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
+use crate::client::Endpoint;
+use crate::mock::Upstream;
 use crate::protocol::{Pair, Protocol};
 
 /// The model that clients ask for.
 pub const ROUTE: &str = "bench";
+/// The key of clients and of the mock.
+pub const KEY: &str = "benchmark-key-of-no-value-0123456789";
+pub const GATEWAY: &str = "the gateway";
 
 pub struct Proxy {
     pub name: &'static str,
-    pub address: SocketAddr,
-    /// The protocol in which it replies.
-    pub protocol: Protocol,
+    pub endpoint: Endpoint,
     process: Child,
     folder: TempDir,
 }
@@ -29,11 +32,17 @@ pub struct Proxy {
 impl Proxy {
     /// One nginx worker. It is sent the client's body at the upstream's path, so that it reads the same bytes
     /// as the gateway on both sides.
-    pub async fn nginx(pair: Pair, upstream: SocketAddr, connections: usize) -> Result<Self> {
+    pub async fn nginx(pair: Pair, upstream: &Upstream, connections: usize) -> Result<Self> {
         let (folder, address) = (TempDir::new()?, free_address()?);
         let sockets = 2 * connections + 512;
+        let (scheme, tls) = upstream.authority.as_ref().map_or(("http", String::new()), |authority| {
+            let settings = "proxy_ssl_protocols TLSv1.3; proxy_ssl_verify on; proxy_ssl_name localhost;";
+            ("https", format!("{settings} proxy_ssl_trusted_certificate {authority:?};"))
+        });
+        let upstream = upstream.address;
+        // In a user namespace, the only user to whom nginx can give its folder is root.
         let config = format!(
-            "daemon off; master_process off; pid nginx.pid; error_log stderr;
+            "user root; daemon off; master_process off; pid nginx.pid; error_log stderr;
             events {{ worker_connections {sockets}; }}
             http {{
                 access_log off;
@@ -43,7 +52,8 @@ impl Proxy {
                 server {{
                     listen {address} backlog=4096; keepalive_requests 1000000000; client_max_body_size 0;
                     location / {{
-                        proxy_pass http://mock; proxy_http_version 1.1; proxy_set_header Connection \"\";
+                        {tls}
+                        proxy_pass {scheme}://mock; proxy_http_version 1.1; proxy_set_header Connection \"\";
                         proxy_buffering off; proxy_request_buffering off;
                     }}
                 }}
@@ -55,32 +65,20 @@ impl Proxy {
         Self::start("nginx", command, folder, address, pair.upstream).await
     }
 
-    /// The gateway with its defaults: a route, a priced model and a store on disk.
-    pub async fn gateway(binary: &Path, pair: Pair, upstream: SocketAddr) -> Result<Self> {
+    pub async fn gateway(binary: &Path, pair: Pair, upstream: &Upstream, more_config: &str) -> Result<Self> {
         let (folder, address) = (TempDir::new()?, free_address()?);
-        let store = serde_json::to_string(&format!("sqlite:{}", folder.path().join("store.db").display()))?;
-        let (protocol, model) = (pair.upstream.name(), pair.upstream.model());
-        let config = format!(
-            r#"listen = "{address}"
-            store = {store}
-
-            [providers.mock]
-            protocol = "{protocol}"
-            base_url = "http://{upstream}"
-            api_key_env = "MOCK_KEY"
-
-            [routes.{ROUTE}]
-            targets = ["mock/{model}"]
-            "#
-        );
+        let config = format!("listen = '{address}'\n{}{more_config}", config(folder.path(), pair, upstream)?);
         fs::write(folder.path().join("interlingua.toml"), config)?;
         let mut command = Command::new(binary);
         command.args(["serve", "--config", "interlingua.toml"]);
-        command.env_clear().env("HOME", folder.path()).env("MOCK_KEY", "bench");
-        Self::start("the gateway", command, folder, address, pair.client).await
+        command.env_clear().env("HOME", folder.path()).env("MOCK_KEY", KEY);
+        command.envs(upstream.authority.iter().map(|authority| ("SSL_CERT_FILE", authority)));
+        Self::start(GATEWAY, command, folder, address, pair.client).await
     }
 
-    async fn start(
+    /// Runs a command in `folder` and waits until it listens. One that chooses its own port, and is given
+    /// port 0 here, writes the port to a file named `port`.
+    pub async fn start(
         name: &'static str,
         mut command: Command,
         folder: TempDir,
@@ -91,12 +89,17 @@ impl Proxy {
         command.current_dir(&folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let process =
             command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        let mut proxy = Self { name, address, protocol, process, folder };
-        for _ in 0..1000 {
+        let endpoint = Endpoint { address, protocol, prefix: "", model: ROUTE };
+        let mut proxy = Self { name, endpoint, process, folder };
+        for _ in 0..30_000 {
             if proxy.process.try_wait()?.is_some() {
                 break;
             }
-            if TcpStream::connect(address).await.is_ok() {
+            if let Ok(port) = fs::read_to_string(proxy.folder.path().join("port")).unwrap_or_default().parse()
+            {
+                proxy.endpoint.address.set_port(port);
+            }
+            if TcpStream::connect(proxy.endpoint.address).await.is_ok() {
                 return Ok(proxy);
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -109,9 +112,8 @@ impl Proxy {
         Ok(clock_getcpuclockid(Pid::from_raw(self.process.id().try_into()?))?.now()?.into())
     }
 
-    /// Whether the gateway has yet to move rows from its journal to its database, which is part of their cost.
-    pub fn has_unfolded_rows(&self) -> bool {
-        fs::read_dir(self.folder.path().join("store.db-ledger")).is_ok_and(|mut files| files.next().is_some())
+    pub async fn settle(&self) {
+        settle(self.folder.path()).await;
     }
 
     pub fn resident_kib(&self) -> Result<f64> {
@@ -137,6 +139,35 @@ impl Drop for Proxy {
     }
 }
 
-fn free_address() -> Result<SocketAddr> {
+/// The defaults, with a route, a priced model and a store on disk.
+pub fn config(folder: &Path, pair: Pair, upstream: &Upstream) -> Result<String> {
+    let store = serde_json::to_string(&format!("sqlite:{}", folder.join("store.db").display()))?;
+    let (protocol, model, url) = (pair.upstream.name(), pair.upstream.model(), upstream.url());
+    Ok(format!(
+        r#"store = {store}
+
+        [providers.mock]
+        protocol = "{protocol}"
+        base_url = "{url}"
+        api_key_env = "MOCK_KEY"
+
+        [routes.{ROUTE}]
+        targets = ["mock/{model}"]
+        "#
+    ))
+}
+
+/// Waits for work that follows a reply and is part of its cost, such as moving the rows in the ledger's
+/// journal to the database in `folder`.
+pub async fn settle(folder: &Path) {
+    loop {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        if !fs::read_dir(folder.join("store.db-ledger")).is_ok_and(|mut files| files.next().is_some()) {
+            return;
+        }
+    }
+}
+
+pub fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{DONE, Reading, Reply, Wire, event};
-use crate::payload::Conversation;
+use super::{DONE, Reading, Reply, Wire, elements, event};
+use crate::payload::{Conversation, TOOL};
 
 pub struct Chat;
 
@@ -91,13 +91,43 @@ impl Wire for Chat {
         vec![self.chunk(reply, json!({}), Some("stop")), event(&usage), DONE.into()]
     }
 
+    fn call(&self, reply: &Reply) -> Value {
+        let call = call(reply, &reply.arguments());
+        let message = json!({"role": "assistant", "content": null, "tool_calls": [call]});
+        let choices = json!([{"index": 0, "message": message, "finish_reason": "tool_calls"}]);
+        self.completion(reply, "chat.completion", choices, usage(reply))
+    }
+
+    fn call_events(&self, reply: &Reply) -> Vec<String> {
+        let mut first = call(reply, "");
+        first["index"] = 0.into();
+        let pieces = reply.fragments().map(|piece| json!({"index": 0, "function": {"arguments": piece}}));
+        let calls = [first].into_iter().chain(pieces);
+        let mut events = self.opening(reply);
+        events.extend(calls.map(|call| self.chunk(reply, json!({"tool_calls": [call]}), None)));
+        events.push(self.chunk(reply, json!({}), Some("tool_calls")));
+        events.extend(self.closing(reply).into_iter().skip(1));
+        events
+    }
+
     fn read_reply(&self, reply: &Value, reading: &mut Reading) {
-        reading.add(&reply["choices"][0]["message"]["content"]);
-        reading.ended = reply["choices"][0]["finish_reason"] == "stop";
+        read_choice(&reply["choices"][0], "message", reading);
     }
 
     fn read_event(&self, event: &Value, reading: &mut Reading) {
-        reading.add(&event["choices"][0]["delta"]["content"]);
-        reading.ended |= event["choices"][0]["finish_reason"] == "stop";
+        read_choice(&event["choices"][0], "delta", reading);
     }
+}
+
+fn call(reply: &Reply, arguments: &str) -> Value {
+    json!({"id": reply.id("call_"), "type": "function", "function": {"name": TOOL, "arguments": arguments}})
+}
+
+fn read_choice(choice: &Value, field: &str, reading: &mut Reading) {
+    reading.add(&choice[field]["content"]);
+    for call in elements(&choice[field]["tool_calls"]) {
+        reading.begin_call(&call["id"]);
+        reading.add_arguments(&call["function"]["arguments"]);
+    }
+    reading.ended |= choice["finish_reason"] == reading.ending("stop", "tool_calls");
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Reading, Reply, Wire};
-use crate::payload::Conversation;
+use super::{Reading, Reply, Wire, elements};
+use crate::payload::{Conversation, TOOL};
 
 pub struct GenerateContent;
 
@@ -88,8 +88,27 @@ impl Wire for GenerateContent {
         vec![event(&self.last_response(reply, ""))]
     }
 
+    fn call(&self, reply: &Reply) -> Value {
+        let call = json!({"id": reply.id("call_"), "name": TOOL, "args": reply.input()});
+        let mut response = self.last_response(reply, "");
+        response["candidates"][0]["content"]["parts"] =
+            json!([{"functionCall": call, "thoughtSignature": reply.signature()}]);
+        response
+    }
+
+    /// This protocol sends a call whole.
+    fn call_events(&self, reply: &Reply) -> Vec<String> {
+        vec![event(&self.call(reply))]
+    }
+
     fn read_reply(&self, reply: &Value, reading: &mut Reading) {
-        reading.add_parts(&reply["candidates"][0]["content"]["parts"]);
+        for part in
+            elements(&reply["candidates"][0]["content"]["parts"]).filter(|part| part["thought"] != true)
+        {
+            reading.add(&part["text"]);
+            reading.begin_call(&part["functionCall"]["id"]);
+            reading.add_arguments(&part["functionCall"]["args"]);
+        }
         reading.ended |= reply["candidates"][0]["finishReason"] == "STOP";
     }
 

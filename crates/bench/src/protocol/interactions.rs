@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{DONE, Reading, Reply, Wire, elements, named_event};
-use crate::payload::Conversation;
+use crate::payload::{Conversation, TOOL};
 
 pub struct Interactions;
 
@@ -12,8 +12,8 @@ impl Interactions {
         json!({"id": reply.id("v1_"), "status": status, "object": "interaction", "model": self.model()})
     }
 
-    fn completed(&self, reply: &Reply) -> Value {
-        let mut interaction = self.interaction(reply, "completed");
+    fn finished(&self, reply: &Reply, status: &str) -> Value {
+        let mut interaction = self.interaction(reply, status);
         interaction["usage"] = json!({
             "total_tokens": reply.total_tokens(), "total_input_tokens": reply.input_tokens,
             "total_cached_tokens": 0, "total_output_tokens": reply.output_tokens(), "total_thought_tokens": 0,
@@ -74,7 +74,7 @@ impl Wire for Interactions {
     }
 
     fn reply(&self, reply: &Reply) -> Value {
-        let mut interaction = self.completed(reply);
+        let mut interaction = self.finished(reply, "completed");
         interaction["steps"] = json!([{"type": "model_output", "content": [text(&reply.text())]}]);
         interaction
     }
@@ -95,22 +95,58 @@ impl Wire for Interactions {
     }
 
     fn closing(&self, reply: &Reply) -> Vec<String> {
-        vec![
-            event(json!({"index": 0, "event_type": "step.stop"})),
-            event(json!({"interaction": self.completed(reply), "event_type": "interaction.completed"})),
-            format!("event: done\n{DONE}"),
-        ]
+        closing(self.finished(reply, "completed"))
+    }
+
+    fn call(&self, reply: &Reply) -> Value {
+        let mut interaction = self.finished(reply, "requires_action");
+        interaction["steps"] =
+            json!([{"type": "thought", "signature": reply.signature()}, call(reply, reply.input())]);
+        interaction
+    }
+
+    fn call_events(&self, reply: &Reply) -> Vec<String> {
+        let mut events = self.opening(reply);
+        events[1] = event(json!({"index": 0, "step": call(reply, json!({})), "event_type": "step.start"}));
+        events.extend(reply.fragments().map(|piece| {
+            let delta = json!({"arguments": piece, "type": "arguments_delta"});
+            event(json!({"index": 0, "delta": delta, "event_type": "step.delta"}))
+        }));
+        events.extend(closing(self.finished(reply, "requires_action")));
+        events
     }
 
     fn read_reply(&self, reply: &Value, reading: &mut Reading) {
-        let outputs = elements(&reply["steps"]).filter(|step| step["type"] == "model_output");
-        outputs.for_each(|step| reading.add_parts(&step["content"]));
-        reading.ended = reply["status"] == "completed";
+        for step in elements(&reply["steps"]) {
+            if step["type"] == "model_output" {
+                reading.add_parts(&step["content"]);
+            } else if step["type"] == "function_call" {
+                reading.begin_call(&step["id"]);
+                reading.add_arguments(&step["arguments"]);
+            }
+        }
+        reading.ended = reply["status"] == reading.ending("completed", "requires_action");
     }
 
     fn read_event(&self, event: &Value, reading: &mut Reading) {
         reading.add_parts(&event["step"]["content"]);
         reading.add(&event["delta"]["text"]);
-        reading.ended = event["interaction"]["status"] == "completed";
+        if event["step"]["type"] == "function_call" {
+            reading.begin_call(&event["step"]["id"]);
+        }
+        reading.add_arguments(&event["delta"]["arguments"]);
+        reading.ended = event["interaction"]["status"] == reading.ending("completed", "requires_action");
     }
+}
+
+fn call(reply: &Reply, arguments: Value) -> Value {
+    json!({"type": "function_call", "id": reply.id("call_"), "name": TOOL, "arguments": arguments})
+}
+
+fn closing(interaction: Value) -> Vec<String> {
+    vec![
+        event(json!({"index": 0, "event_type": "step.stop"})),
+        event(json!({"interaction": interaction, "event_type": "interaction.completed"})),
+        format!("event: done\n{DONE}"),
+    ]
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Reading, Reply, Wire, named_event};
-use crate::payload::Conversation;
+use super::{Reading, Reply, Wire, elements, named_event};
+use crate::payload::{Conversation, TOOL};
 
 pub struct Messages;
 
@@ -87,23 +87,56 @@ impl Wire for Messages {
     }
 
     fn closing(&self, reply: &Reply) -> Vec<String> {
-        let delta = json!({"stop_reason": "end_turn", "stop_sequence": null});
-        let usage = json!({"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens()});
-        vec![
-            event(json!({"type": "content_block_stop", "index": 0})),
-            event(json!({"type": "message_delta", "delta": delta, "usage": usage})),
-            event(json!({"type": "message_stop"})),
-        ]
+        closing(reply, "end_turn")
+    }
+
+    fn call(&self, reply: &Reply) -> Value {
+        let thinking = json!({"type": "thinking", "thinking": reply.text(), "signature": reply.signature()});
+        let content = json!([thinking, call(reply, reply.input())]);
+        self.message(reply, content, Some("tool_use"), reply.output_tokens())
+    }
+
+    fn call_events(&self, reply: &Reply) -> Vec<String> {
+        let start =
+            json!({"type": "content_block_start", "index": 0, "content_block": call(reply, json!({}))});
+        let mut events = self.opening(reply);
+        events[1] = event(start);
+        events.extend(reply.fragments().map(|piece| {
+            let delta = json!({"type": "input_json_delta", "partial_json": piece});
+            event(json!({"type": "content_block_delta", "index": 0, "delta": delta}))
+        }));
+        events.extend(closing(reply, "tool_use"));
+        events
     }
 
     fn read_reply(&self, reply: &Value, reading: &mut Reading) {
         reading.add_parts(&reply["content"]);
-        reading.ended = reply["stop_reason"] == "end_turn";
+        for call in elements(&reply["content"]).filter(|block| block["type"] == "tool_use") {
+            reading.begin_call(&call["id"]);
+            reading.add_arguments(&call["input"]);
+        }
+        reading.ended = reply["stop_reason"] == reading.ending("end_turn", "tool_use");
     }
 
     fn read_event(&self, event: &Value, reading: &mut Reading) {
         reading.add(&event["content_block"]["text"]);
         reading.add(&event["delta"]["text"]);
+        reading.begin_call(&event["content_block"]["id"]);
+        reading.add_arguments(&event["delta"]["partial_json"]);
         reading.ended = event["type"] == "message_stop";
     }
+}
+
+fn call(reply: &Reply, input: Value) -> Value {
+    json!({"type": "tool_use", "id": reply.id("toolu_"), "name": TOOL, "input": input})
+}
+
+fn closing(reply: &Reply, stop_reason: &str) -> Vec<String> {
+    let delta = json!({"stop_reason": stop_reason, "stop_sequence": null});
+    let usage = json!({"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens()});
+    vec![
+        event(json!({"type": "content_block_stop", "index": 0})),
+        event(json!({"type": "message_delta", "delta": delta, "usage": usage})),
+        event(json!({"type": "message_stop"})),
+    ]
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Reading, Reply, Wire, elements, named_event};
-use crate::payload::Conversation;
+use crate::payload::{Conversation, TOOL};
 
 const OPENING_EVENTS: usize = 4;
 
@@ -130,15 +130,57 @@ impl Wire for Responses {
         events.into_iter().zip(OPENING_EVENTS + reply.deltas.len()..).map(numbered).collect()
     }
 
+    fn call(&self, reply: &Reply) -> Value {
+        let reasoning = json!({
+            "id": reply.id("rs_"), "type": "reasoning", "summary": [], "encrypted_content": reply.signature(),
+        });
+        let mut response = self.reply(reply);
+        response["output"] = json!([reasoning, call(reply, "completed", &reply.arguments())]);
+        response
+    }
+
+    fn call_events(&self, reply: &Reply) -> Vec<String> {
+        let arguments = |kind: &str, field: &str, text: String| {
+            let kind = format!("response.function_call_arguments.{kind}");
+            json!({"type": kind, field: text, "item_id": reply.id("fc_"), "output_index": 0})
+        };
+        let (mut response, item) = (self.reply(reply), call(reply, "completed", &reply.arguments()));
+        response["output"] = json!([item]);
+        let mut events = vec![
+            json!({"type": "response.created", "response": self.response(reply, "in_progress", json!([]), Value::Null)}),
+            json!({"type": "response.output_item.added", "item": call(reply, "in_progress", ""), "output_index": 0}),
+        ];
+        events.extend(reply.fragments().map(|piece| arguments("delta", "delta", piece)));
+        events.extend([
+            arguments("done", "arguments", reply.arguments()),
+            json!({"type": "response.output_item.done", "item": item, "output_index": 0}),
+            json!({"type": "response.completed", "response": response}),
+        ]);
+        events.into_iter().zip(0..).map(numbered).collect()
+    }
+
     fn read_reply(&self, reply: &Value, reading: &mut Reading) {
-        elements(&reply["output"]).for_each(|item| reading.add_parts(&item["content"]));
+        for item in elements(&reply["output"]).filter(|item| item["type"] != "reasoning") {
+            reading.add_parts(&item["content"]);
+            reading.begin_call(&item["call_id"]);
+            reading.add_arguments(&item["arguments"]);
+        }
         reading.ended = reply["status"] == "completed";
     }
 
     fn read_event(&self, event: &Value, reading: &mut Reading) {
-        if event["type"] == "response.output_text.delta" {
-            reading.add(&event["delta"]);
+        match event["type"].as_str() {
+            Some("response.output_text.delta") => reading.add(&event["delta"]),
+            Some("response.function_call_arguments.delta") => reading.add_arguments(&event["delta"]),
+            _ => reading.begin_call(&event["item"]["call_id"]),
         }
         reading.ended = event["type"] == "response.completed";
     }
+}
+
+fn call(reply: &Reply, status: &str, arguments: &str) -> Value {
+    json!({
+        "id": reply.id("fc_"), "type": "function_call", "status": status, "call_id": reply.id("call_"),
+        "name": TOOL, "arguments": arguments,
+    })
 }
