@@ -10,7 +10,7 @@ use super::record::{self, Facts};
 use crate::store::Retention;
 
 pub(super) const RETENTION: Retention =
-    Retention { table: "ledger", key: "rowid", size: "1", max_size: 20_000_000 };
+    Retention { table: "ledger", key: "rowid", size: "1", max_size: 10_000_000 };
 
 /// A year, and time to close its books.
 const KEPT_SECONDS: i64 = 400 * 86_400;
