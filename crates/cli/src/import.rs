@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use interlingua::config::ImportedPrices;
+use interlingua::config::Overlay;
 use interlingua::pricing::{Import, import};
 use interlingua::registry::Registry;
 
@@ -32,9 +32,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let count = prices.names().len();
     ensure!(count + unchanged > 0, "{name} prices no model of a known provider, so nothing was changed");
-    let file = ImportedPrices::of_user().context("this user has no data folder; set HOME")?;
-    let path = file.path();
-    file.write(&prices).with_context(|| format!("cannot write {}", path.display()))?;
+    let overlay = Overlay::of_user().context("this user has no data folder; set HOME")?;
+    let path = overlay.prices_path();
+    overlay.write_prices(&prices).with_context(|| format!("cannot write {}", path.display()))?;
     let counts = format!("New or changed prices: {count}. Already built in: {unchanged}.");
     Ok(writeln!(io::stdout(), "{counts}\nWrote {}. Restart a running gateway to use it.", path.display())?)
 }

@@ -7,6 +7,7 @@ mod import;
 mod keys;
 mod models;
 mod parity;
+mod probe;
 mod reload;
 mod route;
 mod serve;
@@ -37,6 +38,8 @@ enum Command {
     Translate(translate::Args),
     /// Show how each protocol says the same thing, or the nearest models of other vendors
     Parity(parity::Args),
+    /// Test what a model and its endpoint really do
+    Probe(probe::Args),
     /// List the models and routes, or show what is known of one
     Models(models::Args),
     /// Create, list and revoke the gateway's keys
@@ -52,6 +55,10 @@ fn main() -> ExitCode {
         Command::Route(args) => route::run(&args),
         Command::Translate(args) => translate::run(&args),
         Command::Parity(args) => parity::run(&args),
+        Command::Probe(args) => match probe::run(&args) {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
         Command::Models(args) => models::run(&args),
         Command::Keys(args) => keys::run(args),
         Command::Usage(args) => usage::run(args),

@@ -120,6 +120,7 @@ fn facts(config: &Config, offer: &Offer) -> Value {
             "protocol": target.protocol,
             "missing_key": target.provider.missing_key,
             "model": config.registry.model(&target.model),
+            "finding": config.registry.finding(target.provider.base_url(), &target.model, target.protocol),
             "price": price(config, target),
             "capabilities": *target.capabilities,
         })

@@ -17,7 +17,8 @@ const PREFACE: &str = "\
 How each protocol says the same thing. The codecs wrote every entry: a sample was encoded with the feature and without
 it, and the entry is the difference. Words in capitals stand for your own values, and a code in brackets is the
 [note](compatibility.md#note-codes) that translation gives. A model may take less than its protocol does, which
-[`translate --explain`](porting.md) shows for your own request.
+[`translate --explain`](porting.md) shows for your own request. `reasoning_content` is a field of other vendors' Chat
+Completions servers, not of OpenAI's.
 
 `interlingua parity --markdown > docs/parity.md` writes this page.
 ";

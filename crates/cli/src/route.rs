@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut call = Call::decode(args.from, read_input(args.file.as_deref())?)
-        .with_context(|| format!("this is no {} request; name its protocol with --from", args.from))?;
+        .with_context(|| format!("this is no {} request, the protocol that --from names", args.from))?;
     if let Some(model) = &args.model {
         call.request.model.clone_from(model);
     }

@@ -1,4 +1,8 @@
-//! A guess at a request's input tokens, from lengths alone, so that it costs next to nothing.
+//! A guess at a request's input tokens, from lengths rather than a tokenizer, so that it costs next to nothing.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use crate::json::Text;
 use crate::model::{
@@ -63,7 +67,7 @@ impl Estimate {
     }
 
     fn add_bytes(&mut self, bytes: &[u8]) {
-        self.text += bytes.len() as u64;
+        self.text += utf8_length(bytes);
     }
 
     fn add_text(&mut self, text: &Text) {
@@ -77,8 +81,8 @@ impl Estimate {
             }
             Content::Media(media) => self.add_media(media),
             // Vendors leave earlier reasoning and the records of their own tools out, or hold them encrypted.
-            Content::Reasoning(reasoning) => self.other += text_tokens(reasoning.text.escaped().len() as u64),
-            Content::Native(native) => self.other += text_tokens(native.json.bytes().len() as u64),
+            Content::Reasoning(reasoning) => self.other += text_tokens(utf8_length(reasoning.text.escaped())),
+            Content::Native(native) => self.other += text_tokens(utf8_length(native.json.bytes())),
             Content::Call(call) => {
                 self.other += PER_CALL;
                 self.add_text(&call.name);
@@ -135,6 +139,18 @@ pub fn expected_output(request: &Request) -> u64 {
 /// The likeliest count of tokens in this many bytes of text, such as the output of a stream that was cut.
 pub fn text_tokens(bytes: u64) -> u64 {
     (bytes * 2).div_ceil(BYTES_PER_TWO_TOKENS)
+}
+
+/// The length of JSON with each `\uXXXX` as its character. Some clients escape all but ASCII, which would make the
+/// same text up to three times as long.
+fn utf8_length(json: &[u8]) -> u64 {
+    static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br"\u"));
+    let saved = |at: usize| {
+        let code = u32::from_str_radix(str::from_utf8(json.get(at + 2..at + 6)?).ok()?, 16).ok()?;
+        // Half of a surrogate pair is no character, and stands for two bytes.
+        Some(6 - char::from_u32(code).map_or(2, char::len_utf8))
+    };
+    (json.len() - ESCAPE.find_iter(json).filter_map(saved).sum::<usize>()) as u64
 }
 
 /// Whether base64 data starts with `%PDF`.

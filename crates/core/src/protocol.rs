@@ -55,6 +55,11 @@ impl Protocol {
         matches!(self, Self::GenerateContent | Self::Interactions).then_some(32_768)
     }
 
+    /// Whether a stream closes with an event of its own, rather than with the end of its bytes.
+    pub fn has_end_event(self) -> bool {
+        self != Self::GenerateContent
+    }
+
     /// Whether a final assistant turn is the start of the answer, rather than an earlier answer.
     pub(crate) fn has_prefill(self) -> bool {
         !matches!(self, Self::Chat | Self::Responses)

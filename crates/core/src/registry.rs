@@ -5,6 +5,7 @@
 
 mod capabilities;
 mod entry;
+mod finding;
 mod rules;
 
 use std::collections::{BTreeMap, HashMap};
@@ -16,6 +17,7 @@ use toml::Table;
 pub use capabilities::{Capabilities, NameRule, SystemPlace};
 pub use entry::InvalidEntry;
 use entry::{Entries, Entry, merge, split_endpoint};
+pub use finding::{Finding, Support};
 pub use rules::{
     AllowedLists, Beta, CacheRules, Controls, MediaRule, MediaRules, Mode, ReasoningRules, SamplingRules,
     StateRules, ToolRules, When,
@@ -85,6 +87,8 @@ struct Data {
     models: Entries,
     #[serde(skip)]
     prices: PriceList,
+    #[serde(skip)]
+    findings: Vec<Finding>,
 }
 
 /// The models and presets. Capabilities are worked out when first asked for, and kept.
@@ -112,6 +116,17 @@ impl Registry {
     pub fn with_prices(mut self, prices: PriceList) -> Self {
         self.data.prices.update(prices);
         self
+    }
+
+    /// This registry with `findings` in place of those that it had.
+    pub fn with_findings(mut self, findings: Vec<Finding>) -> Self {
+        self.data.findings = findings;
+        self
+    }
+
+    /// What probing found out about a model at one server.
+    pub fn finding(&self, base_url: &str, model: &str, protocol: Protocol) -> Option<&Finding> {
+        self.data.findings.iter().find(|finding| finding.is_about(base_url, model, protocol))
     }
 
     /// This registry with the configuration's `[models."x"]` and `[models."x@chat"]` tables laid over it.

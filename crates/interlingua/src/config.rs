@@ -1,7 +1,7 @@
 //! The configuration, checked once so that nothing later has to doubt it.
 
 mod error;
-mod prices;
+mod overlay;
 mod provider;
 mod timeouts;
 
@@ -17,7 +17,7 @@ use toml::Spanned;
 
 pub use self::error::ConfigError;
 pub(crate) use self::error::Fault;
-pub use self::prices::ImportedPrices;
+pub use self::overlay::Overlay;
 pub use self::provider::Provider;
 pub use self::timeouts::Timeouts;
 pub(crate) use self::timeouts::seconds;
@@ -74,7 +74,7 @@ struct File {
 impl Config {
     /// The configuration without a file: each vendor whose usual key variable is set.
     pub fn from_env() -> Result<Self, ConfigError> {
-        Self::parse("", &process_env)?.with_imported_prices()
+        Self::parse("", &process_env)?.with_overlay()
     }
 
     /// Reads a file, with keys from this process's environment.
@@ -89,12 +89,12 @@ impl Config {
 
     fn read(path: &Path, env: Env<'_>) -> Result<Self, ConfigError> {
         let text = std::fs::read_to_string(path).map_err(|error| ConfigError::unreadable(path, &error))?;
-        Self::parse(&text, env).map_err(|error| error.in_file(path))?.with_imported_prices()
+        Self::parse(&text, env).map_err(|error| error.in_file(path))?.with_overlay()
     }
 
-    fn with_imported_prices(self) -> Result<Self, ConfigError> {
-        let prices = ImportedPrices::of_user().map(|file| file.read()).transpose()?.unwrap_or_default();
-        Ok(Self { registry: self.registry.with_prices(prices), ..self })
+    fn with_overlay(self) -> Result<Self, ConfigError> {
+        let Some(overlay) = Overlay::of_user() else { return Ok(self) };
+        Ok(Self { registry: overlay.over(self.registry)?, ..self })
     }
 
     /// Reads the text of a file, with keys from `env`.

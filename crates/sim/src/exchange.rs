@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::answer::Answer;
 use crate::context::{ALPHANUMERIC, Context, Writer, scramble};
+use crate::defect::Defect;
 use crate::delivery::{Delivery, EVENT_STREAM, JSON, Step};
 use crate::fault::{ErrorClass, Fault};
 use crate::json::Json;
@@ -156,8 +157,11 @@ impl<'a> Exchange<'a> {
             _ => {
                 let policy = cx.model.cache_policy(self.host);
                 let input = cx.state.cache().bill(cx.account, cx.name, &prompt.prefixes, &policy);
-                let answer = Answer::new(&prompt, cx.name, script.reply.take().unwrap_or_default(), input);
-                let reply = writer.reply(cx, &answer);
+                let mut answer =
+                    Answer::new(&prompt, cx.name, script.reply.take().unwrap_or_default(), input);
+                script.defect.inspect(|defect| defect.spoil_answer(&mut answer, cx.stream));
+                let mut reply = writer.reply(cx, &answer);
+                script.defect.inspect(|defect| defect.spoil_reply(&mut reply));
                 self.record.usage = answer.usage;
                 signature::collect(&reply, &mut self.record.issued);
                 if cx.stream {
@@ -193,7 +197,7 @@ impl<'a> Exchange<'a> {
         let sent = match script.fault {
             Some(Fault::ErrorEvent { after, .. } | Fault::Stall { after, .. }) => events.count_until(after),
             Some(Fault::Cut { after } | Fault::Reset { after }) => events.count_until(after),
-            _ => events.0.len(),
+            _ => events.0.len() - usize::from(script.defect == Some(Defect::MissingEnd)),
         };
         let rest = events.0.split_off(sent);
         let send = |delivery: &mut Delivery, events: Vec<(_, String)>| {

@@ -21,6 +21,7 @@ mod cache;
 mod chat;
 mod context;
 mod control;
+mod defect;
 mod delivery;
 mod events;
 mod exchange;
@@ -47,6 +48,7 @@ mod signature;
 mod simulator;
 mod state;
 
+pub use defect::Defect;
 pub use fault::{After, ErrorClass, Fault};
 pub use record::{Outcome, Record, Totals, Usage};
 pub use route::Protocol;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::defect::Defect;
 use crate::fault::{ErrorClass, Fault};
 use crate::record::{Record, Usage};
 use crate::route::Protocol;
@@ -31,6 +32,8 @@ pub struct Script {
     pub raw: Option<Raw>,
     /// How the reply goes wrong.
     pub fault: Option<Fault>,
+    /// How the reply is flawed, though it succeeds.
+    pub defect: Option<Defect>,
     /// The wait before the reply's headers.
     pub delay_ms: u64,
     /// The wait between a stream's events.
@@ -181,6 +184,11 @@ impl Script {
     /// Spoils the default reply.
     pub fn fault(fault: Fault) -> Self {
         Self { fault: Some(fault), ..Self::default() }
+    }
+
+    /// Gives the default reply a flaw.
+    pub fn defect(defect: Defect) -> Self {
+        Self { defect: Some(defect), ..Self::default() }
     }
 
     /// Answers with the vendor's HTTP error of this class.

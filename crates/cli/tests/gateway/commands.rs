@@ -123,3 +123,11 @@ fn translate_takes_replies_and_streams_and_fails_on_a_cut_one() {
     let (succeeded, body, message) = run("translate --from chat --to messages --kind stream", None, start);
     assert!(!succeeded && body.contains("event: error") && message.contains("ended before"));
 }
+
+#[test]
+fn a_pasted_space_or_quote_in_the_configuration_is_named() {
+    for (config, named) in [("loss =\u{a0}'strict'", "U+00A0"), ("loss = “strict”", "U+201C")] {
+        let (succeeded, _, error) = run("models", Some(config), "");
+        assert!(!succeeded && error.contains("line 1") && error.contains(named), "{error}");
+    }
+}

@@ -12,6 +12,8 @@ mod history;
 mod keys;
 mod operating;
 mod pairs;
+mod porting;
+mod probing;
 mod routing;
 mod safety;
 mod stored;

@@ -15,7 +15,7 @@ pub(super) fn between(old: &Value, new: &Value) -> Vec<String> {
 
 fn walk(path: &str, old: &Value, new: &Value, parts: &mut Vec<String>) {
     match (old, new) {
-        _ if old == new || is_vacant(new) => {}
+        _ if old == new || is_vacant(new) && *new != 0 => {}
         (Value::Object(old), Value::Object(new)) => {
             for (key, value) in new {
                 walk(&member(path, key), old.get(key).unwrap_or(&Value::Null), value, parts);

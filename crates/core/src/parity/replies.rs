@@ -26,7 +26,7 @@ pub(super) fn rows() -> Vec<Row> {
     vec![
         content("Replies", "Text", &Vec::new, &|_| vec![text()]),
         content("Replies", "Tool call", &Vec::new, &|_| vec![call()]),
-        content("Reasoning", "Reasoning text", &|| vec![text()], &|_| vec![reasoning(None), text()]),
+        content("Reasoning", "Reasoning text", &Vec::new, &|_| vec![reasoning(None)]),
         content("State", "Reasoning state", &|| vec![reasoning(None), text()], &|protocol| {
             vec![reasoning(protocol.carries_state().then_some(protocol)), text()]
         }),

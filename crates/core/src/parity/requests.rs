@@ -4,12 +4,13 @@ use super::difference::SCHEMA;
 use super::{Encoded, Row};
 use crate::Protocol;
 use crate::adapt::{Target, adapt};
-use crate::json::{At, Json};
+use crate::json::{At, Json, Text, Writer};
 use crate::model::{
     Arguments, Block, CacheMark, Content, Effort, Function, Hosted, HostedKind, Input, Lifetime, Media,
     MediaKind, MediaSource, OutputFormat, OutputSchema, Reasoning, Request, Role, Sampling, Settings, State,
     Thinking, Tool, ToolCall, ToolChoice, ToolKind, ToolResult, Turn,
 };
+use crate::notes::Notes;
 use crate::registry::{Capabilities, Registry};
 
 type Change = fn(&mut Request);
@@ -54,10 +55,7 @@ const SAMPLES: &[(&str, &str, Change, Change)] = &[
     ("Caching", "Cache the whole prompt", PLAIN, |it| set(it).cache = Some(CacheMark::default())),
     ("Caching", "Cache marker", PLAIN, |it| mark(it, None)),
     ("Caching", "Longest lifetime", PLAIN, |it| mark(it, Some(Lifetime::TwelveHours))),
-    ("Caching", "Cache key", PLAIN, |it| set(it).cache_key = Some(crate::json::Text::from("KEY").into())),
-    ("State", "Continue a stored reply", PLAIN, |it| {
-        set(it).previous = Some(crate::json::Text::from("REPLY_ID").into());
-    }),
+    ("Caching", "Cache key", PLAIN, |it| set(it).cache_key = Some(Text::from("KEY").into())),
 ];
 
 pub(super) fn rows(registry: &Registry) -> Vec<Row> {
@@ -79,7 +77,17 @@ pub(super) fn rows(registry: &Registry) -> Vec<Row> {
         }
         encoded.beyond(&base)
     });
-    SAMPLES.iter().map(row).chain([retention]).collect()
+    // An id means nothing to another vendor, so adaptation would block it.
+    let previous = Row::new("State", "Continue a stored reply", |protocol| {
+        let encode = |previous: Option<&str>| {
+            let (mut request, mut out, mut notes) = (Request::default(), Writer::default(), Notes::default());
+            set(&mut request).previous = previous.map(|id| Text::from(id).into());
+            protocol.codec().encode_request(&request, &Capabilities::default(), &mut out, &mut notes);
+            Encoded::new(&out.into_bytes(), notes.list())
+        };
+        encode(Some("REPLY_ID")).beyond(&encode(None))
+    });
+    SAMPLES.iter().map(row).chain([retention, previous]).collect()
 }
 
 /// For the protocol at its vendor, with no model's limits, and with only the markers that the sample asks for.

@@ -43,6 +43,13 @@ impl Default for Schemas {
     }
 }
 
+impl Schemas {
+    /// Whether the target is trusted to hold its answer to a schema.
+    pub fn enforces_output(&self) -> bool {
+        matches!(self.output, Output::Strict | Output::Either) && !self.unverified
+    }
+}
+
 /// How a target takes a schema for its answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

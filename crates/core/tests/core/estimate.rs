@@ -60,3 +60,12 @@ fn p35_every_part_of_a_prompt_counts() {
         assert!((700..2000).contains(&tokens(extra)));
     }
 }
+
+#[test]
+fn escaping_a_text_does_not_change_its_estimate() {
+    let estimate = |text: &str| {
+        let body = format!(r#"{{"input": "{}"}}"#, text.repeat(100));
+        Estimate::of(&Request::decode(Protocol::Responses, body.into()).unwrap())
+    };
+    assert_eq!(estimate(r"a\u0416\u4e2d\ud83d\ude00"), estimate("aЖ中😀"));
+}

@@ -63,7 +63,19 @@ impl Fault {
             let index = text.get(..offset)?.matches('\n').count();
             Some((index + 1, without_secret(text.lines().nth(index).unwrap_or_default())))
         });
-        ConfigError { file: None, line, message: self.message }
+        // Text that is copied from a web page brings these along, and they look like what TOML wants.
+        let is_lookalike =
+            |letter: &char| !letter.is_ascii() && letter.is_whitespace() || "“”‘’".contains(*letter);
+        let cure = match line
+            .as_ref()
+            .and_then(|(number, _)| text.lines().nth(number - 1)?.chars().find(is_lookalike))
+        {
+            Some(letter) => {
+                format!("; the line holds U+{:04X}, so type its spaces and quotes again", letter as u32)
+            }
+            None => String::new(),
+        };
+        ConfigError { file: None, line, message: self.message + &cure }
     }
 }
 

@@ -121,6 +121,11 @@ impl Provider {
         })
     }
 
+    /// As it was configured, with no slash at its end.
+    pub fn base_url(&self) -> &str {
+        &self.base_url
+    }
+
     /// The address of `path`, which lies below the protocol's version segment.
     pub(crate) fn url(&self, protocol: Protocol, path: &str) -> String {
         let base_path = self.base_url.splitn(4, '/').nth(3).unwrap_or_default();

@@ -13,6 +13,7 @@ use interlingua_core::failure::{ErrorClass, Failure};
 use interlingua_core::held;
 use interlingua_core::json::Document;
 use interlingua_core::model::{Reply, Request};
+use interlingua_core::notes::NoteKind;
 use interlingua_core::stream::Inlet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -200,7 +201,13 @@ impl Exchange {
         if let Some((pass, ids)) = self.meter.pass.as_ref().zip(inlet.issued.take()) {
             pass.keep_issued(ids).await;
         }
-        self.progress.lock().outlet.as_mut().map_or(Ok(()), |outlet| outlet.drain(&mut inlet, undo))
+        let mut state = self.progress.lock();
+        state.outlet.as_mut().map_or(Ok(()), |outlet| outlet.drain(&mut inlet, undo))?;
+        if prepared.target.protocol.has_end_event() && !inlet.is_done() {
+            let message = "the stream said why the model stopped, but lacked the event that ends it";
+            state.reply_notes().on_reply(NoteKind::Changed, "end_event_missing", "", message);
+        }
+        Ok(())
     }
 }
 

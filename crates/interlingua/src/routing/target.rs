@@ -59,6 +59,8 @@ impl Deployment {
         protocols.sort_by_key(|protocol| (imitates(*protocol), Some(*protocol) != client));
         protocols.into_iter().map(move |protocol| {
             let capabilities = registry.capabilities(&self.model, protocol, self.provider.preset.as_deref());
+            let found = registry.finding(self.provider.base_url(), &self.model, protocol);
+            let capabilities = found.map(|found| found.over(&capabilities)).unwrap_or(capabilities);
             let account = &self.provider.account;
             let issuer = if capabilities.state.bound_to_model {
                 Issuer(format!("{account}/{}", self.model).into())
