@@ -95,7 +95,7 @@ pub(crate) fn new_id() -> String {
 }
 
 impl Exchange {
-    fn new(client: Client, call: Call, outlet: impl FnOnce(&ReplyContext) -> Option<Outlet>) -> Self {
+    fn new(client: Client, call: Call, outlet: impl FnOnce(&ReplyContext) -> Option<Outlet>) -> Box<Self> {
         let (config, request, now) = (client.config(), &call.request, Timestamp::now());
         let body = request.protocol.zip(request.document.as_ref());
         let context = ReplyContext {
@@ -110,7 +110,8 @@ impl Exchange {
             Progress::new(format!("req_{:011x}{}", now.as_millisecond(), context.id), outlet(&context));
         let meter = Meter::new(client.ledger().clone(), config.clone(), &call, now, progress.clone());
         let deadline = Instant::now() + config.timeouts.total;
-        Self {
+        // Boxed here and below: an async function keeps room for each move of a value, for as long as a stream lasts.
+        Box::new(Self {
             client,
             config,
             speaks: call.request.protocol.and(Some(call.protocol)),
@@ -122,10 +123,10 @@ impl Exchange {
             first_content: None,
             history: 0,
             link: None,
-        }
+        })
     }
 
-    async fn run(mut self) -> Result<Delivered, Failure> {
+    async fn run(mut self: Box<Self>) -> Result<Delivered, Failure> {
         self.answer().await.inspect_err(|failure| self.meter.failed(failure))
     }
 
@@ -161,7 +162,7 @@ impl Exchange {
                 tokio::time::sleep(wait).await;
             }
             let attempts = self.meter.attempts();
-            let outcome = match self.converse(prepared).await {
+            let outcome = match self.converse(prepared.into()).await {
                 // Nothing was sent, so a cheaper target may do.
                 Err(failure) if self.meter.declined && self.meter.attempts() == attempts => {
                     self.meter.declined = false;

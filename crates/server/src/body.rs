@@ -23,8 +23,15 @@ pub(crate) async fn read(headers: &HeaderMap, body: Incoming, limit: usize) -> R
         return Ok(received);
     };
     let encoding = String::from_utf8_lossy(encoding.as_bytes()).to_ascii_lowercase();
-    let inflating = tokio::task::spawn_blocking(move || decompress(&encoding, &received, limit));
-    inflating.await.map_err(|error| Failure::new(ErrorClass::ServerError, error.to_string()))?
+    apart(move || decompress(&encoding, &received, limit)).await
+}
+
+/// Does long work on a thread that serves no streams.
+pub(crate) async fn apart<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|error| Failure::new(ErrorClass::ServerError, error.to_string()))?
 }
 
 async fn receive(mut body: Incoming, limit: usize) -> Result<Bytes, Failure> {

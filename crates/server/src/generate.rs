@@ -12,6 +12,8 @@ use crate::{body, guard};
 /// The header lists this many different codes. The rest are under `/interlingua/requests/{id}`.
 const MAX_NOTE_CODES: usize = 24;
 const MAX_TASK_LENGTH: usize = 256;
+/// Reading a body of this size can take milliseconds, which the streams on its thread would have to wait.
+const DECODE_APART_FROM: usize = 8 << 20;
 
 pub(crate) async fn respond(
     client: &Client,
@@ -62,7 +64,12 @@ pub(crate) async fn call(
     body: Incoming,
 ) -> Result<Call, Failure> {
     let decode = if let Action::Count = how.action { Call::decode_count } else { Call::decode };
-    let mut call = decode(protocol, body::read(&head.headers, body, client.config().max_body).await?)?;
+    let body = body::read(&head.headers, body, client.config().max_body).await?;
+    let mut call = if body.len() < DECODE_APART_FROM {
+        decode(protocol, body)?
+    } else {
+        body::apart(move || decode(protocol, body)).await?
+    };
     if let Some((model, streams)) = how.in_path {
         (call.request.model, call.request.stream) = (model, Some(streams));
     }

@@ -26,9 +26,10 @@ type Fitted = Result<Ask, (Ask, &'static str)>;
 
 pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
     let rules = &fit.target.capabilities.reasoning;
-    let asked = Ask::of(&request.settings);
     let limit = request.settings.max_output_tokens.as_ref().map(|limit| limit.value);
     let model = Model { rules, limit: limit.filter(|_| rules.budget_below_limit) };
+    make_way_for_tools(request, model, fit);
+    let asked = Ask::of(&request.settings);
     let fitted = if asked.is_off() { model.off(asked) } else { model.on(asked, fit.translates) };
     let (Ok(sent) | Err((sent, _))) = fitted;
     if sent != asked {
@@ -47,6 +48,21 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
         }
     }
     summaries(request, model, sent, fit);
+}
+
+/// Reasoning is a hint and tools are not. Routing prefers an endpoint that takes both.
+fn make_way_for_tools(request: &mut Request, model: Model<'_>, fit: &mut Fit<'_>) {
+    let off = Ask { mode: None, level: Some(Effort::None) };
+    if fit.target.capabilities.tools.functions == When::WithoutThinking
+        && thinks(&request.settings, model.rules)
+        && model.off(off).is_ok()
+        && let Some(tool) = request.tools().iter().find(|tool| tool.as_function().is_some())
+    {
+        let at = request.settings.effort.as_ref().map_or(tool.at, |effort| effort.at);
+        fit.notes.dropped("reasoning_off_for_tools", at, "this endpoint takes tools only with reasoning off");
+        let settings = request.settings.edit();
+        (settings.thinking, settings.effort) = (None, Some(Located::new(Effort::None, at)));
+    }
 }
 
 fn summaries(request: &mut Request, model: Model<'_>, sent: Ask, fit: &mut Fit<'_>) {

@@ -77,8 +77,9 @@ pub(super) fn unescape(escaped: &[u8]) -> Cow<'_, str> {
         return Cow::Borrowed(simdutf8::basic::from_utf8(escaped).unwrap_or_default());
     }
     let quoted = [b"\"", escaped, b"\""].concat();
+    let mut parser = Jiter::with_tape(&quoted, Vec::with_capacity(escaped.len()));
     // Every `Text` was validated or escaped by this module, so this cannot fail.
-    Cow::Owned(Jiter::new(&quoted).next_str().unwrap_or_default().to_owned())
+    Cow::Owned(parser.next_str().unwrap_or_default().to_owned())
 }
 
 impl From<&str> for Text {
@@ -147,7 +148,7 @@ impl Json {
 
     /// The value that `write` writes.
     pub fn build(write: impl FnOnce(&mut Writer)) -> Self {
-        let mut writer = Writer::default();
+        let mut writer = Writer::for_size(0);
         write(&mut writer);
         Self(writer.into_bytes())
     }

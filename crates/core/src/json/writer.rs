@@ -105,6 +105,10 @@ impl Writer {
         }
     }
 
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        self.buffer.reserve(bytes);
+    }
+
     /// Writes framing between JSON values.
     #[inline]
     pub(crate) fn framing(&mut self, bytes: &[u8]) {

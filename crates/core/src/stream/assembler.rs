@@ -61,6 +61,8 @@ impl Assembler {
         self.start(Head::default());
         self.plain_stop = std::mem::take(&mut self.plain_stop).after(&content);
         let escaped = content.take_streamed().map(|text| text.escaped().to_vec()).unwrap_or_default();
+        // Nearly always there is one open block, and a waiting stream should hold no room for more.
+        self.queue.reserve_exact(usize::from(self.queue.is_empty()));
         self.queue.push_back(Pending { key, content, escaped });
         if self.queue.len() == 1 {
             self.announce();

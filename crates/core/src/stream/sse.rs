@@ -7,6 +7,9 @@ use crate::json::{Document, Invalid, Node, Writer};
 /// The largest event that is read. Generated images arrive in one.
 pub const MAX_EVENT_SIZE: usize = 64 << 20;
 
+/// Room for a delta with its envelope, so that writing one allocates once.
+const USUAL_EVENT_SIZE: usize = 384;
+
 /// One event of an upstream's stream.
 #[derive(Debug)]
 pub struct Frame {
@@ -144,6 +147,7 @@ impl Frames {
     /// Writes an event whose whole value `value` writes.
     #[inline]
     pub fn frame(&mut self, name: Option<&[u8]>, value: impl FnOnce(&mut Writer)) {
+        self.out.reserve(USUAL_EVENT_SIZE);
         if let Some(opened) = &mut self.array {
             self.out.framing(if std::mem::replace(opened, true) { b",\n" } else { b"[" });
             return value(&mut self.out);

@@ -311,6 +311,7 @@ fn p31_a_ban_on_parallel_calls_passes_only_the_first() {
 fn p31_tools_are_blocked_on_an_endpoint_that_refuses_them() {
     let tools = json!({"tools": chat_tools()});
     send(Chat, tools.clone(), Chat, "gpt-6.1-sol").noted("blocked tools_unsupported at tools[0]");
+    send(Chat, tools.clone(), Chat, "gpt-6-sol").noted("dropped reasoning_off_for_tools at tools[0]");
     send(Chat, tools.clone(), Chat, "gpt-4o-search-preview").noted("blocked tools_unsupported at tools[0]");
     assert!(
         !send(Chat, tools, Responses, "gpt-6.1-sol").notes().iter().any(|note| note.starts_with("blocked"))

@@ -6,6 +6,7 @@ use std::task::{Poll, ready};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Response};
 use interlingua_core::adapt::Undo;
@@ -72,7 +73,7 @@ impl Exchange {
         )?;
         let limit = self.config.timeouts.first_byte;
         self.meter.flight.reach = Reach::Sent;
-        let sending = async { Ok(self.client.transport.send(request).await) };
+        let sending = Box::pin(self.client.transport.send(request)).map(Ok);
         let response = self.within(limit, "no reply", sending).await?;
         self.meter.flight.reach = Reach::of(&response);
         let response = response?;
@@ -179,8 +180,9 @@ impl Exchange {
             if outlet.has_content() && self.first_content.is_none() {
                 self.first_content = Some(last_read);
                 self.meter.content_began(&prepared.request, last_read);
-                self.call.request = Request::default();
-                if !prepared.may_be_carried_on() {
+                // The headers are slices of the buffer that they were read into.
+                (self.call.request, self.call.headers) = Default::default();
+                if self.speaks == Some(prepared.target.protocol) || !prepared.may_be_carried_on() {
                     prepared.request = Request::default();
                 }
             }

@@ -17,16 +17,16 @@ const MAX_CONTINUATIONS: usize = 16;
 const MAX_CORRECTIONS: usize = 2;
 
 impl Exchange {
-    pub(super) async fn converse(&mut self, mut prepared: Prepared) -> Result<Finished, Failure> {
+    pub(super) async fn converse(&mut self, mut prepared: Box<Prepared>) -> Result<Finished, Failure> {
         self.progress.begin(Some(&prepared.target), std::mem::take(&mut prepared.notes));
-        let mut corrected: Option<Call> = None;
+        let mut corrected: Option<Box<Call>> = None;
         let mut corrections = 0;
         loop {
             let mut finished = match self.carry_on(&mut prepared, corrections > 0).await {
                 Ok(finished) => finished,
                 Err(failure) => {
-                    prepared =
-                        self.recover(corrected.as_ref().unwrap_or(&self.call), &prepared.target, failure)?;
+                    *prepared =
+                        self.recover(corrected.as_deref().unwrap_or(&self.call), &prepared.target, failure)?;
                     continue;
                 }
             };
@@ -40,11 +40,11 @@ impl Exchange {
             corrections += 1;
             let message = format!("the model was asked again, because {violation}");
             self.progress.lock().reply_notes().on_reply(NoteKind::Changed, "asked_again", "", message);
-            let call = corrected.get_or_insert_with(|| self.call.clone());
+            let call = corrected.get_or_insert_with(|| self.call.clone().into());
             finished.undo.shown.blocks = finished.undo.unsealed().to_vec();
             violation.correction(&mut call.request, &finished.undo.shown);
             state::open(&mut call.request);
-            prepared = Prepared::new(call, prepared.target);
+            *prepared = Prepared::new(call, prepared.target.clone());
         }
     }
 

@@ -25,6 +25,9 @@ pub(super) struct Candidate {
     pub failure: Option<Failure>,
 }
 
+/// The hints whose loss makes another target worth trying first.
+const COSTLY_DROPS: [&str; 2] = ["hosted_tool_dropped", "reasoning_off_for_tools"];
+
 /// How a target that can take a request falls short of it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Shortfall {
@@ -35,7 +38,7 @@ pub(super) struct Shortfall {
 impl Shortfall {
     pub fn of(prepared: &Prepared) -> Self {
         Self {
-            drops_tool: prepared.notes.iter().any(|note| note.code == "hosted_tool_dropped"),
+            drops_tool: prepared.notes.iter().any(|note| COSTLY_DROPS.contains(&&*note.code)),
             emulates: !prepared.guarantees.is_empty(),
         }
     }

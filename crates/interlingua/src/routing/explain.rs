@@ -160,7 +160,7 @@ impl Plan {
                 (Reason::Imitation, "this endpoint imitates another vendor's API")
             }
             _ if own.drops_tool && !best.drops_tool => {
-                (Reason::DropsTool, "it lacks a hosted tool of the request")
+                (Reason::DropsTool, "it would drop a hosted tool of the request, or its reasoning")
             }
             _ if own.loses_state && !best.loses_state => {
                 (Reason::Affinity, "the conversation's reasoning state is elsewhere")

@@ -1,13 +1,9 @@
 //! A request body in pieces, which one vectored write can take whole.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::io::IoSlice;
-use std::pin::Pin;
-use std::task::{Context, Poll};
 
 use bytes::{Buf, Bytes};
-use http_body::{Body, Frame};
 
 /// Non-empty pieces, each released as soon as it has been written.
 #[derive(Clone, Default)]
@@ -19,6 +15,11 @@ pub(super) struct Chunks {
 impl Chunks {
     pub fn pieces(&self) -> impl ExactSizeIterator<Item = &Bytes> {
         self.pieces.iter()
+    }
+
+    pub fn prepend(&mut self, piece: Bytes) {
+        self.remaining += piece.len();
+        self.pieces.push_front(piece);
     }
 }
 
@@ -54,23 +55,5 @@ impl Buf for Chunks {
             count -= piece.len();
             self.pieces.pop_front();
         }
-    }
-}
-
-/// One frame holds every piece, since hyper flushes after sixteen frames.
-impl Body for Chunks {
-    type Data = Self;
-    type Error = Infallible;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self>, Infallible>>> {
-        let all = std::mem::take(self.get_mut());
-        Poll::Ready(all.has_remaining().then(|| Ok(Frame::data(all))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.remaining == 0
     }
 }

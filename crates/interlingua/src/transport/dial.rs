@@ -79,7 +79,7 @@ impl Dialer {
                 return http2::handshake(io).await.map(Connection::Http2).map_err(unreachable);
             }
         }
-        http1::handshake(io).await.map(Connection::Http1).map_err(unreachable)
+        Ok(Connection::Http1(http1::Connection::new(io)))
     }
 
     async fn through(&self, proxy: &Intercept, target: &Uri) -> Result<Io, BoxError> {

@@ -2,13 +2,11 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body::Body;
 use tokio::runtime::Handle;
 
 use super::error::BoxError;
@@ -26,18 +24,14 @@ pub struct Incoming {
 }
 
 enum Source {
-    Http1 { body: hyper::body::Incoming, connection: Box<http1::Connection> },
+    Http1(Box<http1::Body>),
     Http2 { body: h2::RecvStream, _stream: http2::Stream },
     Ended,
 }
 
 impl Incoming {
-    pub(super) fn http1(
-        body: hyper::body::Incoming,
-        connection: Box<http1::Connection>,
-        origin: &Arc<Origin>,
-    ) -> Self {
-        Self { source: Source::Http1 { body, connection }, origin: origin.clone() }
+    pub(super) fn http1(body: http1::Body, origin: &Arc<Origin>) -> Self {
+        Self { source: Source::Http1(body.into()), origin: origin.clone() }
     }
 
     pub(super) fn http2(body: h2::RecvStream, stream: http2::Stream, origin: &Arc<Origin>) -> Self {
@@ -55,8 +49,8 @@ impl Incoming {
                 Some(Err(TransportError::sent(&self.origin, Failure::Reset, cause)))
             }
             None => {
-                if let Source::Http1 { connection, .. } = std::mem::replace(&mut self.source, Source::Ended) {
-                    self.origin.connections.release(connection);
+                if let Source::Http1(body) = std::mem::replace(&mut self.source, Source::Ended) {
+                    self.origin.connections.release(body.connection);
                 }
                 None
             }
@@ -113,11 +107,7 @@ impl Source {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, BoxError>>> {
         loop {
             let chunk = match self {
-                // Trailers count as an empty chunk.
-                Self::Http1 { body, connection } => {
-                    ready!(connection.poll_for(cx, |cx| Pin::new(&mut *body).poll_frame(cx))?)
-                        .map(|frame| frame.into_data().unwrap_or_default())
-                }
+                Self::Http1(body) => ready!(body.poll_chunk(cx))?,
                 Self::Http2 { body, .. } => {
                     let chunk = ready!(body.poll_data(cx)?);
                     body.flow_control().release_capacity(chunk.as_ref().map_or(0, Bytes::len))?;

@@ -61,7 +61,7 @@ async fn sweep(pool: Weak<Pool>, period: Duration) {
 
 /// The means to send one request.
 pub(super) enum Connection {
-    Http1(Box<http1::Connection>),
+    Http1(http1::Connection),
     Http2(http2::Stream),
 }
 
@@ -82,7 +82,7 @@ pub(super) struct Connections {
 
 struct State {
     /// Oldest first.
-    idle: VecDeque<Used<Box<http1::Connection>>>,
+    idle: VecDeque<Used<http1::Connection>>,
     shared: Vec<Used<http2::Connection>>,
     dials: Vec<Dial>,
     /// Whether the next connection is likely to be HTTP/2, and so worth waiting for.
@@ -151,7 +151,7 @@ impl Connections {
         }
     }
 
-    pub fn release(&self, mut connection: Box<http1::Connection>) {
+    pub fn release(&self, mut connection: http1::Connection) {
         if connection.is_reusable() {
             let mut state = lock(&self.state);
             state.idle.push_back(Used { connection, at: Instant::now() });
