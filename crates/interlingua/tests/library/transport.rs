@@ -132,22 +132,39 @@ impl Wake for WakeCount {
 }
 
 #[test]
-fn all_chunks_of_one_read_come_without_a_wake_up() {
+fn one_read_is_one_chunk_and_waiting_wakes_no_one() {
     run(async {
         let (transport, server) = (client(), Server::start().await);
         let (response, mut peer) = open(&transport, &server, CHUNKED).await;
         let mut body = response.into_body();
         peer.write(&"1\r\nx\r\n".repeat(500)).await;
-        assert_eq!(poll_fn(|cx| body.poll_chunk(cx)).await.unwrap().unwrap(), "x");
+        assert_eq!(poll_fn(|cx| body.poll_chunk(cx)).await.unwrap().unwrap(), "x".repeat(500));
 
         let wakes = Arc::new(WakeCount::default());
         let waker = Waker::from(wakes.clone());
-        let mut chunks = 1;
-        while let Poll::Ready(chunk) = body.poll_chunk(&mut Context::from_waker(&waker)) {
-            assert_eq!(chunk.unwrap().unwrap(), "x");
-            chunks += 1;
+        assert!(body.poll_chunk(&mut Context::from_waker(&waker)).is_pending());
+        assert_eq!(wakes.0.load(Ordering::Relaxed), 0);
+    });
+}
+
+#[test]
+fn a_reply_may_be_split_at_any_byte_and_framed_in_any_way() {
+    run(async {
+        let (transport, server) = (client(), Server::start().await);
+        let interim = "HTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n";
+        let chunked = format!("{interim}{CHUNKED}1;note=x\r\no\r\n1\r\nk\r\n0\r\ntrailer: t\r\n\r\n");
+        for reply in [&chunked, OK, "HTTP/1.0 200 OK\r\n\r\nok"] {
+            let (transport, url) = (transport.with_own_pool(), server.url("http"));
+            let answering = async {
+                let mut peer = server.http1().await;
+                peer.answer("").await;
+                for end in 0..reply.len() {
+                    peer.write(&reply[end..=end]).await;
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+            };
+            assert_eq!(join!(fetch(&transport, &url), answering).0.unwrap(), "ok");
         }
-        assert_eq!((chunks, wakes.0.load(Ordering::Relaxed)), (500, 0));
     });
 }
 
