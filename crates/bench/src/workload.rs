@@ -239,7 +239,13 @@ pub static ALL: &[Workload] = &[
         name: "crowd",
         metric: Metric::MemoryInCrowd,
         target: Target::AtMost(36.0),
-        load: |_| Load { connections: 10_000, delivery: Delivery::Held, setup: Setup::Tls, ..SMALL },
+        load: |_| Load {
+            connections: 10_000,
+            deltas: 4,
+            delivery: Delivery::Held,
+            setup: Setup::Tls,
+            ..SMALL
+        },
     },
     Workload {
         name: "record",

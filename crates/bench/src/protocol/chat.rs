@@ -34,8 +34,9 @@ impl Wire for Chat {
         "chat"
     }
 
+    /// Later models take no tools on this endpoint while they reason.
     fn model(&self) -> &'static str {
-        "gpt-6-sol"
+        "gpt-5.2"
     }
 
     fn path(&self, _: &str, _: bool) -> String {
