@@ -15,6 +15,7 @@ mod protocol;
 mod proxy;
 mod recordings;
 mod report;
+mod rounds;
 mod traffic;
 mod translate;
 mod workload;
@@ -71,6 +72,9 @@ struct Arguments {
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
+    /// Be the MCP server of the tool loop's workloads
+    #[arg(long, hide = true)]
+    tool_server: bool,
 }
 
 impl Arguments {
@@ -119,6 +123,9 @@ fn parse_seconds(text: &str) -> Result<Duration> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
+    if arguments.tool_server {
+        return rounds::serve_tool().map(|()| ExitCode::SUCCESS);
+    }
     // The proxies inherit this. A held stream takes two descriptors there, and two here.
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;

@@ -14,7 +14,7 @@ use crate::protocol::Pair;
 use crate::proxy::Proxy;
 use crate::traffic::Traffic;
 use crate::workload::{Delivery, Load, Metric, Setup, Size, Workload};
-use crate::{ledger, library, recordings, translate};
+use crate::{ledger, library, recordings, rounds, translate};
 
 /// How far past its duration a round may run before it counts as stuck.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -46,6 +46,14 @@ impl Bench {
             Metric::CpuPerLedgerRow => ledger::cpu_per_row().await?,
             Metric::ReportTime => ledger::report_time(binary, self.rounds).await?,
             Metric::CpuPerCommand => median(translate::measure(binary, pair, load, 5 * self.rounds)?),
+            Metric::CpuPerRound | Metric::TimePerRound => {
+                let samples = rounds::measure(binary, pair, metric, size, self.rounds);
+                median(
+                    timeout(size.duration * self.rounds as u32 + PATIENCE, samples)
+                        .await
+                        .context("stuck")??,
+                )
+            }
             Metric::CoreGain => self.core_gain(binary, pair, load, size).await?,
             Metric::MemoryInCrowd => {
                 self.allow_files(load.connections)?;

@@ -90,11 +90,14 @@ pub enum Metric {
     CpuPerLedgerRow,
     /// The time of `interlingua usage` on a million rows.
     ReportTime,
+    /// Of the tool loop, which makes its own load.
+    CpuPerRound,
+    TimePerRound,
 }
 
 impl Metric {
     pub fn is_cpu(self) -> bool {
-        matches!(self, Self::CpuPerReply | Self::CpuPerDelta)
+        matches!(self, Self::CpuPerReply | Self::CpuPerDelta | Self::CpuPerRound)
     }
 
     pub fn has_nginx(self) -> bool {
@@ -118,6 +121,7 @@ impl Metric {
             Self::IdleMemory => "MiB",
             Self::CpuPerLedgerRow => "µs/row",
             Self::ReportTime => "ms",
+            Self::CpuPerRound | Self::TimePerRound => "ms/round",
         }
     }
 }
@@ -254,6 +258,13 @@ pub static ALL: &[Workload] = &[
         load: |_| SMALL,
     },
     Workload { name: "ledger", metric: Metric::ReportTime, target: Target::AtMost(1000.0), load: |_| SMALL },
+    Workload { name: "round", metric: Metric::CpuPerRound, target: Target::AtMost(2.0), load: |_| SMALL },
+    Workload {
+        name: "round-time",
+        metric: Metric::TimePerRound,
+        target: Target::AtMost(10.0),
+        load: |_| SMALL,
+    },
 ];
 
 impl Load {

@@ -37,6 +37,9 @@ pub struct Args {
     /// Ask for summaries of the model's reasoning
     #[arg(long)]
     reasoning: bool,
+    /// Let the model use the tools of the configuration's [mcp.NAME]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with_all = ["json", "demo"])]
+    mcp: Vec<String>,
     /// Print each model's answer, latency and cost as JSON
     #[arg(long, requires = "prompt")]
     json: bool,
@@ -51,10 +54,17 @@ pub struct Args {
 #[tokio::main(worker_threads = 1)]
 pub async fn run(args: Args) -> anyhow::Result<()> {
     ensure!(args.models.len() < 2 || args.prompt.is_some(), "give a prompt to compare several models on");
+    ensure!(
+        args.models.len() < 2 || args.mcp.is_empty(),
+        "--mcp takes one model, or each would use the tools"
+    );
     let demo = if args.demo { Some(Demo::start().await?) } else { None };
     let config = demo.as_ref().map_or_else(|| args.config.load(), Demo::config)?;
     let models = if args.models.is_empty() { vec![usual_model(&config)?] } else { args.models.clone() };
     models.iter().try_for_each(|model| check_model(&config, model))?;
+    if let Some(name) = args.mcp.iter().find(|name| !config.mcp.contains_key(*name)) {
+        anyhow::bail!("there is no MCP server named `{name}`; add [mcp.{name}] to the configuration");
+    }
     let blank = args.conversation(&models[0]);
     let mut first = blank.clone();
     for file in &args.attach {
@@ -70,8 +80,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         Some(prompt) if args.json || models.len() > 1 => {
             compare::run(&client, first.user(prompt), &models, args.json).await
         }
-        Some(prompt) => Talk::new(&client, blank, first).say(&prompt).await,
-        None => Talk::new(&client, blank, first).converse().await,
+        Some(prompt) => Talk::new(&client, &args.mcp, blank, first).say(&prompt).await,
+        None => Talk::new(&client, &args.mcp, blank, first).converse().await,
     };
     client.ledger().flush().await?;
     outcome

@@ -56,6 +56,9 @@ struct Create {
     /// The ids of files, caches and the like that it may use, separated by commas; `*` is a wildcard
     #[arg(long, value_delimiter = ',', value_name = "IDS")]
     held_ids: Vec<String>,
+    /// The MCP servers that its runs may use, separated by commas; `*` is a wildcard [default: none]
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    mcp: Vec<String>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -63,10 +66,20 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let store = Store::open(config.store.as_deref())?;
     let (json, text) = match args.action {
         Action::Create(create) => {
-            let Create { name, models, requests_per_minute, tokens_per_minute, budget, per, admin, held_ids } =
-                create;
+            let Create {
+                name,
+                models,
+                requests_per_minute,
+                tokens_per_minute,
+                budget,
+                per,
+                admin,
+                held_ids,
+                mcp,
+            } = create;
             let budget = budget.map(|usd| Budget { usd, per });
-            let limits = Limits { models, requests_per_minute, tokens_per_minute, budget, admin, held_ids };
+            let limits =
+                Limits { models, requests_per_minute, tokens_per_minute, budget, admin, held_ids, mcp };
             let secret = keys::create(&store, &config, &name, limits)?;
             writeln!(io::stderr(), "Created the key `{name}`. Keep it now, since it cannot be shown again.")?;
             (json!({"name": name, "key": secret}), secret)

@@ -117,6 +117,9 @@ fn table(groups: &[Group], by: By, out: &mut impl Write) -> io::Result<()> {
     let (unpriced, estimated) = (sum(|group| group.unpriced_attempts), sum(|group| group.estimated_attempts));
     let known = groups.iter().map(|group| group.known_cost).fold(Decimal::ZERO, Decimal::saturating_add);
     writeln!(out, "Total in USD: {}", dollars(known.normalize(), unpriced, estimated))?;
+    if let runs @ 1.. = sum(|group| group.tool_runs) {
+        writeln!(out, "Tool calls in runs: {runs}, of which {} failed", sum(|group| group.tool_failures))?;
+    }
     if estimated > 0 {
         writeln!(out, "Attempts with estimated usage (~): {estimated}")?;
     }

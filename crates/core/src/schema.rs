@@ -14,7 +14,7 @@ mod walk;
 
 pub use dialect::{Dialect, JsonMode, Literals, Output, Recursion, Schemas, Size};
 pub(crate) use nulls::Padding;
-pub(crate) use validate::{Misfit, validate};
+pub use validate::{Misfit, validate};
 
 use crate::json::{Json, Node};
 

@@ -62,4 +62,9 @@ impl Client {
         client.caller = key;
         client
     }
+
+    /// What the caller's stored things are kept under.
+    pub(crate) fn scope(&self) -> &str {
+        self.caller.as_deref().map_or("", Key::scope)
+    }
 }

@@ -32,6 +32,9 @@ pub struct Client {
     pub(crate) transport: Transport,
     /// The key that conversations are charged to.
     pub(crate) caller: Option<Arc<Key>>,
+    pub(crate) feeds: crate::run::Feeds,
+    #[cfg(feature = "mcp")]
+    pub(crate) links: crate::mcp::Links,
 }
 
 /// One request, with what a gateway would read from its headers and path.
@@ -107,11 +110,16 @@ impl Client {
     /// A client that keeps its state and its ledger in `store`.
     pub fn new(config: Config, store: Store) -> Self {
         store.retain(crate::conversations::RETENTION);
+        store.retain(crate::run::RETENTION);
+        store.retain(crate::tools::RETENTION);
         let memory = Memory::new(store.clone());
         Self {
             health: Health::default(),
             memory,
             caller: None,
+            feeds: Default::default(),
+            #[cfg(feature = "mcp")]
+            links: Default::default(),
             ledger: Ledger::new(store.clone()),
             transport: Transport::new(config.timeouts.connect),
             config: Arc::new(Mutex::new(Arc::new(config))),

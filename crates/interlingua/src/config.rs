@@ -1,6 +1,7 @@
 //! The configuration, checked once so that nothing later has to doubt it.
 
 mod error;
+mod mcp;
 mod overlay;
 mod provider;
 mod timeouts;
@@ -17,6 +18,9 @@ use toml::Spanned;
 
 pub use self::error::ConfigError;
 pub(crate) use self::error::Fault;
+#[cfg(feature = "mcp")]
+pub(crate) use self::mcp::Address;
+pub use self::mcp::McpServer;
 pub use self::overlay::Overlay;
 pub use self::provider::Provider;
 pub use self::timeouts::Timeouts;
@@ -53,6 +57,8 @@ pub struct Config {
     pub routes: Routes,
     /// The gateway's keys that the file declares.
     pub keys: Vec<Declared>,
+    /// The servers whose tools a run may offer, by name.
+    pub mcp: BTreeMap<String, Arc<McpServer>>,
 }
 
 /// The file as it is written.
@@ -69,6 +75,7 @@ struct File {
     models: BTreeMap<Spanned<String>, toml::Table>,
     routes: BTreeMap<Spanned<String>, RouteEntry>,
     keys: BTreeMap<Spanned<String>, keys::Entry>,
+    mcp: BTreeMap<Spanned<String>, mcp::Entry>,
 }
 
 impl Config {
@@ -122,6 +129,7 @@ impl Config {
             retries: file.retries,
             keys: Declared::check(file.keys, env)?,
             routes: Routes::check(file.routes, &providers, &registry)?,
+            mcp: mcp::all(file.mcp, &providers, env)?,
             registry,
             providers,
         })

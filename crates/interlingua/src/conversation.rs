@@ -3,6 +3,7 @@
 mod block;
 mod opening;
 mod request;
+mod rounds;
 
 use bytes::Bytes;
 use interlingua_core::Protocol;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use self::block::Block;
 use self::opening::Opening;
+pub(crate) use self::rounds::Said;
 use crate::tool::schema_of;
 use crate::{Attachment, Error, Reply, Summary, Tool, ToolChoice};
 

@@ -20,6 +20,7 @@ pub use self::limits::{Budget, Declared, Limits, Period};
 pub(crate) use self::pass::Pass;
 use self::rate::Meter;
 pub(crate) use self::ring::Ring;
+pub(crate) use self::table::AsJson;
 pub use self::table::{Listed, Source, create, list, revoke};
 use crate::store::StoreError;
 

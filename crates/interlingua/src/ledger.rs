@@ -11,7 +11,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 
 pub use self::report::{Group, GroupBy, Percentiles, Query};
-pub use self::request::RequestRecord;
+pub use self::request::{RequestRecord, ToolRecord};
 pub use self::row::{Cause, Outcome, Row};
 use crate::store::{Retention, Store, StoreError};
 

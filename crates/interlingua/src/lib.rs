@@ -22,6 +22,7 @@
 //! | Get a [`Reply`] or an [`Error`] | [`Client::reply`] |
 //! | Get a value of your own type | [`Client::reply_as`] |
 //! | Show an answer as it comes | [`Client::stream`], which gives each [`Event`] |
+//! | Have tools run, with no side effect twice | [`Client::run`], with a [`Run`] and [`tools::Function`] |
 //! | See what was spent | [`Reply::cost`] and [`Client::ledger`] |
 //!
 //! # In a gateway
@@ -43,11 +44,15 @@ mod event;
 mod exchange;
 pub mod keys;
 pub mod ledger;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod reply;
 pub mod routing;
+mod run;
 mod state;
 pub mod store;
 mod tool;
+pub mod tools;
 pub mod transport;
 
 // For applications.
@@ -62,6 +67,7 @@ pub use interlingua_core::model::Usage;
 pub use interlingua_core::notes::{LossPolicy, Note, NoteKind};
 pub use interlingua_core::pricing::Decimal;
 pub use reply::{Citation, Ending, Reply, ToolCall};
+pub use run::{EventId, Run, RunEvents};
 pub use tool::{Tool, ToolChoice};
 
 // For gateways.

@@ -5,6 +5,8 @@ use http::{Method, Uri};
 use interlingua::{ErrorClass, Failure, Protocol};
 use percent_encoding::percent_decode_str;
 
+use crate::runs;
+
 pub(crate) enum Endpoint {
     Generate(Generate),
     /// Something to do with the stored reply that has this id.
@@ -13,6 +15,7 @@ pub(crate) enum Endpoint {
     Model(String),
     /// What the ledger holds of the request with this id.
     Request(String),
+    Runs(runs::Action),
     /// Codex tries a WebSocket first, and falls back at once when it is told to.
     WebSocket,
     WrongMethod,
@@ -55,6 +58,9 @@ impl Endpoint {
         if let Some(id) = path.strip_prefix("/interlingua/requests/") {
             let get = head.method == Method::GET;
             return (speaker(head), if get { Self::Request(id.into()) } else { Self::WrongMethod });
+        }
+        if let Some(endpoint) = runs::endpoint(path, &head.method) {
+            return (Protocol::Chat, endpoint);
         }
         let versioned = path.strip_prefix("/v1/").or(path.strip_prefix("/v1beta/")).unwrap_or_default();
         if head.method == Method::GET {
@@ -119,7 +125,7 @@ fn model_and_action(segment: &str) -> Option<(String, &str)> {
     Some((decoded(model), action))
 }
 
-fn decoded(text: &str) -> String {
+pub(crate) fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 

@@ -1,5 +1,7 @@
 //! The endpoints that take a request for a reply: to create it, count it or compact it.
 
+use std::borrow::Cow;
+
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Response};
 use hyper::body::Incoming;
@@ -73,8 +75,6 @@ pub(crate) async fn call(
     if let Some((model, streams)) = how.in_path {
         (call.request.model, call.request.stream) = (model, Some(streams));
     }
-    let header = |name| head.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let invalid = |message: &str| Failure::new(ErrorClass::InvalidRequest, message);
     // The vendor would go on working, and billing, where no one meters it.
     if let Some(background) = call.request.settings.extras.get("", "background")
         && background.value.as_str() == "true"
@@ -82,18 +82,35 @@ pub(crate) async fn call(
         let failure = invalid("background: work in the background is not served; stream the reply instead");
         return Err(Failure { path: Some("background".into()), ..failure });
     }
-    call.task = header("x-interlingua-task").map(String::from);
-    if call.task.as_ref().is_some_and(|task| task.len() > MAX_TASK_LENGTH) {
-        return Err(invalid("x-interlingua-task is longer than 256 bytes; use a short id"));
-    }
-    call.loss = match header("x-interlingua-loss").map(|policy| policy.to_ascii_lowercase()).as_deref() {
-        None => None,
-        Some("strict") => Some(LossPolicy::Strict),
-        Some("report") => Some(LossPolicy::Report),
-        Some(_) => return Err(invalid("x-interlingua-loss must be `strict` or `report`")),
-    };
+    (call.task, call.loss) = (task(&head.headers)?, loss(&head.headers)?);
     call.key = guard::key(&head).cloned();
     Ok(Call { headers: head.headers, json_array: how.json_array, ..call })
+}
+
+fn invalid(message: &str) -> Failure {
+    Failure::new(ErrorClass::InvalidRequest, message)
+}
+
+pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+}
+
+pub(crate) fn task(headers: &HeaderMap) -> Result<Option<String>, Failure> {
+    match header(headers, "x-interlingua-task") {
+        Some(task) if task.len() > MAX_TASK_LENGTH => {
+            Err(invalid("x-interlingua-task is longer than 256 bytes; use a short id"))
+        }
+        task => Ok(task.map(String::from)),
+    }
+}
+
+pub(crate) fn loss(headers: &HeaderMap) -> Result<Option<LossPolicy>, Failure> {
+    match header(headers, "x-interlingua-loss").map(|policy| policy.to_ascii_lowercase()).as_deref() {
+        None => Ok(None),
+        Some("strict") => Ok(Some(LossPolicy::Strict)),
+        Some("report") => Ok(Some(LossPolicy::Report)),
+        Some(_) => Err(invalid("x-interlingua-loss must be `strict` or `report`")),
+    }
 }
 
 fn describe(summary: &Summary, headers: &mut HeaderMap) {

@@ -8,6 +8,7 @@ mod health;
 mod models;
 mod reply;
 mod requests;
+mod runs;
 mod serve;
 mod service;
 mod socket;

@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 use http_body::{Frame, SizeHint};
@@ -18,6 +19,8 @@ pub(crate) enum Payload {
         /// The protocol's SDK raises on a broken connection, and not on an error event.
         aborts_on_failure: bool,
     },
+    /// A run's events, which tell of any failure themselves.
+    Events(BoxStream<'static, Bytes>),
     /// The error event has had its turn to be written, and the connection is broken next.
     Aborting(Option<Failure>),
 }
@@ -30,11 +33,18 @@ pub(crate) fn json(status: u16, body: Bytes) -> Response<Payload> {
 }
 
 pub(crate) fn stream(protocol: Protocol, stream: AnswerStream) -> Response<Payload> {
-    let content_type = HeaderValue::from_static(stream.content_type());
     let aborts_on_failure = protocol.codec().aborts_on_failure();
-    let mut response = Response::new(Payload::Stream { stream, aborts_on_failure });
+    unbuffered(stream.content_type(), Payload::Stream { stream, aborts_on_failure })
+}
+
+pub(crate) fn events(events: BoxStream<'static, Bytes>) -> Response<Payload> {
+    unbuffered("text/event-stream", Payload::Events(events))
+}
+
+fn unbuffered(content_type: &'static str, payload: Payload) -> Response<Payload> {
+    let mut response = Response::new(payload);
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, content_type);
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     // Or nginx in front would hold the events back.
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
@@ -67,6 +77,7 @@ impl http_body::Body for Payload {
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         Poll::Ready(match &mut *self {
             Self::Whole(body) => body.take().map(|body| Ok(Frame::data(body))),
+            Self::Events(events) => ready!(events.poll_next_unpin(cx)).map(|bytes| Ok(Frame::data(bytes))),
             Self::Aborting(failure) => failure.take().map(Err),
             Self::Stream { stream, aborts_on_failure } => match ready!(stream.poll_next_unpin(cx)) {
                 Some(Ok(bytes)) => Some(Ok(Frame::data(bytes))),
@@ -84,14 +95,14 @@ impl http_body::Body for Payload {
         match self {
             Self::Whole(body) => body.is_none(),
             Self::Stream { stream, .. } => stream.is_finished(),
-            Self::Aborting(_) => false,
+            Self::Events(_) | Self::Aborting(_) => false,
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(body) => SizeHint::with_exact(body.as_ref().map_or(0, Bytes::len) as u64),
-            Self::Stream { .. } | Self::Aborting(_) => SizeHint::default(),
+            Self::Stream { .. } | Self::Events(_) | Self::Aborting(_) => SizeHint::default(),
         }
     }
 }

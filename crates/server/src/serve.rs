@@ -139,8 +139,12 @@ async fn work(
         }
     }
     draining.send_replace(());
+    let drained = async {
+        draining.closed().await;
+        client.runs_ended().await;
+    };
     tokio::select! {
-        () = draining.closed() => {}
+        () = drained => {}
         _ = phase.wait_for(|phase| *phase == Phase::Stopped) => {}
     }
 }

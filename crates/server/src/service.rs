@@ -6,7 +6,7 @@ use interlingua::{Client, ErrorClass, Failure};
 
 use crate::endpoint::Endpoint;
 use crate::reply::{self, Payload};
-use crate::{body, generate, guard, health, models, requests, stored};
+use crate::{body, generate, guard, health, models, requests, runs, stored};
 
 pub(crate) async fn respond(client: &Client, request: Request<Incoming>) -> Response<Payload> {
     let (mut head, body) = request.into_parts();
@@ -28,6 +28,7 @@ pub(crate) async fn respond(client: &Client, request: Request<Incoming>) -> Resp
         Endpoint::Models => models::list(&client.config(), protocol, &head),
         Endpoint::Model(id) => models::one(&client.config(), protocol, &id, &head),
         Endpoint::Request(id) => requests::respond(client, &id, &head).await,
+        Endpoint::Runs(action) => Box::pin(runs::respond(client, action, head, body)).await,
         Endpoint::WebSocket => refuse(426, "WebSockets are not served; send a POST".into()),
         Endpoint::WrongMethod => refuse(405, format!("{} is not served on this path", head.method)),
         Endpoint::Unknown => {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{anyhow, bail, ensure};
 use interlingua::ledger::{GroupBy, Query};
-use interlingua::{Attachment, Client, Conversation, Event, NoteKind, Reply};
+use interlingua::{Attachment, Client, Conversation, Event, NoteKind, Reply, Run};
 use jiff::Timestamp;
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
@@ -25,6 +25,8 @@ Ctrl-C stops an answer. A space before a message lets it start with a slash.";
 
 pub struct Talk<'a> {
     client: &'a Client,
+    /// The MCP servers whose tools the model may use.
+    servers: &'a [String],
     conversation: Conversation,
     /// The conversation's settings without its turns.
     blank: Conversation,
@@ -34,8 +36,13 @@ pub struct Talk<'a> {
 }
 
 impl<'a> Talk<'a> {
-    pub fn new(client: &'a Client, blank: Conversation, conversation: Conversation) -> Self {
-        Self { client, conversation, blank, began: Timestamp::now(), noted: HashSet::new() }
+    pub fn new(
+        client: &'a Client,
+        servers: &'a [String],
+        blank: Conversation,
+        conversation: Conversation,
+    ) -> Self {
+        Self { client, servers, conversation, blank, began: Timestamp::now(), noted: HashSet::new() }
     }
 
     /// Takes lines until they end. A person can try again after an error; a script's next line would be wrong.
@@ -95,18 +102,12 @@ impl<'a> Talk<'a> {
         Ok(remark(&done)?)
     }
 
-    /// Streams the answer to `message`. Without an answer, the message is taken back.
+    /// Streams the answer to `message`.
     pub async fn say(&mut self, message: &str) -> anyhow::Result<()> {
-        let (mut next, mut screen, began) = (self.conversation.clone(), Screen::default(), Instant::now());
-        let reply = tokio::select! {
-            reply = self.stream(next.user(message), &mut screen) => reply?,
-            _ = tokio::signal::ctrl_c() => {
-                screen.end_line()?;
-                bail!("the answer was stopped, and is no part of the conversation");
-            }
-        };
+        let (mut next, began) = (self.conversation.clone(), Instant::now());
+        next.user(message);
+        let reply = if self.servers.is_empty() { self.ask(next).await? } else { self.run(next).await? };
         let took = usage::duration(Some(began.elapsed().as_secs_f64() * 1000.0));
-        self.conversation = next;
         for note in reply.notes.iter().filter(|note| note.kind != NoteKind::Changed) {
             if self.noted.insert((reply.target.clone(), note.code.to_string())) {
                 remark(&format!("note: {note}"))?;
@@ -121,6 +122,45 @@ impl<'a> Talk<'a> {
             dollars(reply.cost),
             self.spent().await?
         ))?)
+    }
+
+    /// Without an answer, the message is taken back.
+    async fn ask(&mut self, mut next: Conversation) -> anyhow::Result<Reply> {
+        let mut screen = Screen::default();
+        let reply = tokio::select! {
+            reply = self.stream(&mut next, &mut screen) => reply?,
+            _ = tokio::signal::ctrl_c() => {
+                screen.end_line()?;
+                bail!("the answer was stopped, and is no part of the conversation");
+            }
+        };
+        self.conversation = next;
+        Ok(reply)
+    }
+
+    /// Once the model has had a turn, that stays even without an answer, so that it knows what its tools did.
+    async fn run(&mut self, next: Conversation) -> anyhow::Result<Reply> {
+        let (mut run, mut screen, mut is_stopping) = (Run::new(next.clone()), Screen::default(), false);
+        self.servers.iter().for_each(|name| _ = run.mcp(name));
+        let mut events = self.client.run(&run).await?;
+        loop {
+            tokio::select! {
+                event = events.next() => match event {
+                    Some(event) => screen.show(&event)?,
+                    None => break,
+                },
+                _ = tokio::signal::ctrl_c() => {
+                    screen.end_line()?;
+                    ensure!(!is_stopping, "a tool is still running, and its outcome is unknown");
+                    remark("Stopping when the running tools have ended. Ctrl-C again does not wait.")?;
+                    is_stopping = true;
+                    events.cancel();
+                }
+            }
+        }
+        self.conversation =
+            Some(events.conversation()).filter(|now| *now != next).unwrap_or(self.conversation.clone());
+        events.finish().await.map_err(|error| anyhow!("{}", inert(&error.message)))
     }
 
     async fn stream(&self, conversation: &mut Conversation, screen: &mut Screen) -> anyhow::Result<Reply> {

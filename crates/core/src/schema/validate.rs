@@ -19,7 +19,7 @@ const MOST_QUOTED: usize = 160;
 
 /// Why a value cannot be said to fit a schema.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Misfit {
+pub enum Misfit {
     #[error("is not JSON ({0})")]
     Syntax(serde_json::Error),
     #[error("does not fit its schema at {place}: {reason}")]
@@ -29,7 +29,7 @@ pub(crate) enum Misfit {
 }
 
 /// Checks each of `texts`. With none, the schema is not even compiled.
-pub(crate) fn validate(schema: &Json, texts: impl IntoIterator<Item = String>) -> Result<(), Misfit> {
+pub fn validate(schema: &Json, texts: impl IntoIterator<Item = String>) -> Result<(), Misfit> {
     let values = texts.into_iter().map(|text| serde_json::from_str(&text).map_err(Misfit::Syntax));
     let values: Vec<Value> = values.collect::<Result<_, _>>()?;
     let Some(levels) = values.iter().map(levels).max() else { return Ok(()) };

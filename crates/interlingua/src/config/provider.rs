@@ -198,7 +198,7 @@ fn base_url(url: &Spanned<String>) -> Result<String, Fault> {
     Err(Fault::at(url, "`base_url` must start with http:// or https://, and hold no query, user or password"))
 }
 
-fn headers(entries: &BTreeMap<Spanned<String>, String>) -> Result<HeaderMap, Fault> {
+pub(super) fn headers(entries: &BTreeMap<Spanned<String>, String>) -> Result<HeaderMap, Fault> {
     let header = |(name, value): (&Spanned<String>, &String)| {
         let pair = HeaderName::try_from(name.get_ref()).ok().zip(HeaderValue::try_from(value).ok());
         pair.ok_or_else(|| Fault::at(name, "this is no valid HTTP header; use plain ASCII on one line"))

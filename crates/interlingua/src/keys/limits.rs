@@ -13,7 +13,7 @@ use toml::Spanned;
 use super::{Digest, check_name, digest};
 use crate::config::{Env, Fault};
 
-/// The default allows every model, at any rate and cost.
+/// The default allows every model, at any rate and cost, and no MCP server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Limits {
@@ -29,6 +29,8 @@ pub struct Limits {
     pub admin: bool,
     /// Ids of things that a vendor holds, such as files, with `*` as a wildcard.
     pub held_ids: Vec<String>,
+    /// The MCP servers that its runs may use, with `*` as a wildcard.
+    pub mcp: Vec<String>,
 }
 
 /// The most that a key may spend.
@@ -115,6 +117,8 @@ pub(crate) struct Entry {
     admin: bool,
     #[serde(default)]
     held_ids: Vec<String>,
+    #[serde(default)]
+    mcp: Vec<String>,
 }
 
 /// A key in the configuration.
@@ -131,8 +135,16 @@ impl Declared {
     pub(crate) fn check(entries: BTreeMap<Spanned<String>, Entry>, env: Env<'_>) -> Result<Vec<Self>, Fault> {
         let mut names = BTreeMap::new();
         let mut check = |(name, entry): (Spanned<String>, Entry)| {
-            let Entry { key_env, models, requests_per_minute, tokens_per_minute, budget, admin, held_ids } =
-                entry;
+            let Entry {
+                key_env,
+                models,
+                requests_per_minute,
+                tokens_per_minute,
+                budget,
+                admin,
+                held_ids,
+                mcp,
+            } = entry;
             check_name(name.get_ref()).map_err(|error| Fault::at(&name, error.to_string()))?;
             let unset = "`key_env` must name an environment variable that is set; export the key in it";
             let secret = env(key_env.get_ref()).filter(|secret| !secret.is_empty());
@@ -147,7 +159,8 @@ impl Declared {
                     format!("`{other}` has the same secret; give each key its own"),
                 ));
             }
-            let limits = Limits { models, requests_per_minute, tokens_per_minute, budget, admin, held_ids };
+            let limits =
+                Limits { models, requests_per_minute, tokens_per_minute, budget, admin, held_ids, mcp };
             Ok(Self { name, limits, digest })
         };
         entries.into_iter().map(&mut check).collect()

@@ -176,7 +176,7 @@ fn random(length: usize) -> String {
 }
 
 /// A value that is stored as JSON.
-pub(super) struct AsJson<T>(pub T);
+pub(crate) struct AsJson<T>(pub T);
 
 impl<T: Serialize> ToSql for AsJson<T> {
     fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {

@@ -73,6 +73,12 @@ pub struct Group {
     pub cache_hit_rate: Option<f64>,
     /// The calls that the models made of clients' tools.
     pub tool_calls: u64,
+    /// The calls that runs took up, with those that failed. A report by model has none.
+    pub tool_runs: u64,
+    /// Those that failed, were refused, or have an unknown outcome.
+    pub tool_failures: u64,
+    /// Their time, added up.
+    pub tool_ms: f64,
     /// US dollars. `None` if any part is unknown.
     pub cost: Option<Decimal>,
     /// The part that is known.
@@ -127,12 +133,19 @@ struct Sums {
     latencies: Vec<u64>,
     first_tokens: Vec<u64>,
     upstream_us: u64,
+    tool_us: u64,
     span: Option<(i64, i64)>,
 }
 
 impl Sums {
     fn add(&mut self, row: &Facts<'_>, by: GroupBy) {
         let (group, by_model) = (&mut self.group, by == GroupBy::Model);
+        if row.cause == Cause::Tool {
+            group.tool_runs += 1;
+            group.tool_failures += u64::from(row.outcome.is_failure());
+            self.tool_us = self.tool_us.saturating_add(row.total_us);
+            return;
+        }
         group.requests += u64::from(row.cause == Cause::First || by_model && row.cause == Cause::Fallback);
         group.attempts += u64::from(row.number > 0);
         group.retries += u64::from(row.cause == Cause::Retry);
@@ -172,6 +185,7 @@ impl Sums {
             known_cost,
             latency_ms: Percentiles::of(self.latencies),
             first_token_ms: Percentiles::of(self.first_tokens),
+            tool_ms: millis(self.tool_us),
             upstream_ms: millis(self.upstream_us),
             elapsed_ms: self.span.map_or(0.0, |(first, last)| millis(last.abs_diff(first))),
             ..group
@@ -187,7 +201,8 @@ pub(super) fn run(connection: &Connection, query: &Query) -> rusqlite::Result<Ve
     let mut sums: Vec<Sums> = Vec::new();
     let mut day = (i64::MIN, String::new());
     table::scan(connection, since..until, |row| {
-        if !(is(&query.key, row.key) && is(&query.task, row.task)) {
+        let has_no_line = row.cause == Cause::Tool && query.by == GroupBy::Model;
+        if has_no_line || !(is(&query.key, row.key) && is(&query.task, row.task)) {
             return;
         }
         let name = match query.by {

@@ -3,9 +3,10 @@
 use interlingua_core::failure::ErrorClass;
 use interlingua_core::notes::Note;
 use interlingua_core::pricing::Decimal;
+use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::{Outcome, Row};
+use super::{Cause, Outcome, Row};
 use crate::routing::PassedOver;
 
 /// What the ledger holds of one request. Its outcome, error, target and notes are those of its last attempt.
@@ -34,10 +35,35 @@ pub struct RequestRecord {
     /// Its attempts, in order.
     #[serde(serialize_with = "with_costs")]
     pub attempts: Vec<Row>,
+    /// In a run, what became of the calls in its answer, as they began.
+    pub tools: Vec<ToolRecord>,
+}
+
+/// What the ledger holds of one call of a tool.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ToolRecord {
+    /// `None` if the model named a tool that there is not.
+    pub tool: Option<String>,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// When it was taken up.
+    pub started: Timestamp,
+    /// Microseconds from then to its end.
+    pub total_us: u64,
 }
 
 impl RequestRecord {
     pub(super) fn of(mut rows: Vec<Row>) -> Option<Self> {
+        let tools = rows.extract_if(.., |row| row.cause == Cause::Tool);
+        let mut tools: Vec<_> = tools
+            .map(|Row { tool, outcome, started, total_us, .. }| ToolRecord {
+                tool,
+                outcome,
+                started,
+                total_us,
+            })
+            .collect();
+        tools.sort_by_key(|tool| tool.started);
         let Row { request_id: id, model, task, target, outcome, error, notes, passed_over, .. } =
             rows.last()?.clone();
         rows.retain(|row| row.number > 0);
@@ -56,6 +82,7 @@ impl RequestRecord {
             notes,
             passed_over,
             attempts: rows,
+            tools,
         })
     }
 }

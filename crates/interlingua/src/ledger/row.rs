@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::routing::PassedOver;
 
-/// One call to an upstream, or a request that ended before any.
+/// One call to an upstream, a request that ended before any, or one call of a tool in a run.
 ///
 /// Rows are stored by the position of their fields, and so are the types inside them. A new field goes
 /// last, with `#[serde(default)]`.
@@ -64,6 +64,14 @@ pub struct Row {
     pub notes: Vec<Note>,
     /// The targets that routing had passed over by then.
     pub passed_over: Vec<PassedOver>,
+    /// The tool, in a row whose cause is [`Cause::Tool`]. `None` if the model named one that there is not.
+    #[serde(default)]
+    pub tool: Option<String>,
+}
+
+impl Row {
+    /// The rows of tools are numbered from here, in no order, under the request that called them.
+    pub(crate) const FIRST_TOOL: u32 = 1 << 31;
 }
 
 /// Why an attempt was made.
@@ -79,6 +87,8 @@ pub enum Cause {
     Fallback,
     /// The answer before was unfinished, or broke a guarantee.
     FollowUp,
+    /// It is no attempt, but a call of a tool that the request's answer made.
+    Tool,
 }
 
 /// How an attempt ended.
@@ -96,4 +106,14 @@ pub enum Outcome {
     Abandoned,
     /// Nothing was sent.
     Refused,
+    /// A tool was not run, since its call had a stored result.
+    Repeated,
+    /// A tool began, and may or may not have taken effect.
+    Unknown,
+}
+
+impl Outcome {
+    pub(crate) fn is_failure(self) -> bool {
+        !matches!(self, Self::Answered | Self::FollowedUp | Self::Repeated)
+    }
 }

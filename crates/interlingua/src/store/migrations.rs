@@ -11,6 +11,7 @@ const VERSIONS: &[&[&str]] = &[&[
     include_str!("migrations/1/conversations.sql"),
     include_str!("migrations/1/keys.sql"),
     include_str!("migrations/1/ledger.sql"),
+    include_str!("migrations/1/runs.sql"),
 ]];
 
 /// The value that `migrations/1/store.sql` sets.

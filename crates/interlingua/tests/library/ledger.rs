@@ -155,6 +155,7 @@ fn full_row() -> Row {
         estimated: true,
         bill: price.cost(&Usage { input: 26, cache_read: 27, ..Usage::default() }, started),
         tool_calls: 28,
+        tool: None,
         notes: vec![Note {
             code: "code".into(),
             kind: NoteKind::Dropped,

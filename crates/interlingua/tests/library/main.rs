@@ -6,5 +6,6 @@ mod ledger;
 mod outside;
 mod reasoning;
 mod routing;
+mod runs;
 mod store;
 mod transport;

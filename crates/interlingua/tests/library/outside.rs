@@ -10,10 +10,11 @@ use tempfile::TempDir;
 const LIBRARY: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Each program, and something that it prints.
-const PROGRAMS: [(&str, &str); 5] = [
+const PROGRAMS: [(&str, &str); 6] = [
     ("readme", "simulated answer"),
     ("calls", "Sleet in simulated"),
     ("resume", "dropped reasoning_dropped at turns[1].blocks[0]"),
+    ("run", "The answer is from anthropic/claude-sonnet-5-5"),
     ("stream", "google/gemini-3.8-flash answered, for Some(0.0"),
     ("typed", " is owed "),
 ];
