@@ -51,11 +51,11 @@ fn gateway() -> Gateway {
 
 /// Sends the request with this number, and gives its id and how it ended.
 fn send(gateway: &Gateway, number: usize) -> (String, End) {
-    let (client, stream) = (Protocol::ALL[number % 5], number % 2 == 0);
+    let (client, stream) = (Protocol::ALL[number % 5], number.is_multiple_of(2));
     let (path, body) = addressed(client, "r", stream, prompt(client, &format!("Request <{number}>")));
     let response = gateway.open("POST", &path, AUTHORIZED, body.as_bytes());
     let id = response.headers()["x-interlingua-request-id"].to_str().unwrap().to_owned();
-    if stream && number % 13 == 0 {
+    if stream && number.is_multiple_of(13) {
         return (id, End::Left);
     }
     let response = Response::read(response);

@@ -56,7 +56,11 @@ fn measured() -> (Gateway, impl Fn(&str) -> i64) {
         let store =
             interlingua::store::Store::open(Some(&format!("sqlite:{}/store.db", folder.path().display())));
         let sql = sql.to_owned();
-        store.unwrap().write(move |store| store.query_row(&sql, [], |row| row.get(0))).wait().unwrap()
+        // There may be no rows: the gateway sweeps expired ones when it likes.
+        let sum = store
+            .unwrap()
+            .write(move |store| store.prepare(&sql)?.query_map([], |row| row.get::<_, i64>(0))?.sum());
+        sum.wait().unwrap()
     };
     (gateway, query)
 }
