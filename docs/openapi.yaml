@@ -192,12 +192,13 @@ components:
     TurnUsage:
       description: Ends a turn of the model, which is stored by then.
       type: object
-      required: [type, usage, cost, target]
+      required: [type, usage, cost, target, request_id]
       properties:
         type: { const: usage }
         usage: { $ref: "#/components/schemas/Usage" }
         cost: { $ref: "#/components/schemas/Cost" }
         target: { type: string }
+        request_id: { type: string }
     Completed:
       description: The last turn, with the usage, cost and notes of all turns.
       type: object

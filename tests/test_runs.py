@@ -176,6 +176,8 @@ def test_p16_a_run_is_interrupted_at_each_step_and_resumed_on_another_vendor(
         assert events[-1]["code"] == "outcome_unknown" and not events[-1]["retryable"]
         assert world.run(body(second))[-1] == events[-1]
         [call] = world.unknown()
+        [task] = json.loads(world.command("usage", "--by", "task", "--json").stdout)
+        assert (task["name"], task["tool_failures"]) == ("run-1", 1)
         assert (call["tool"], call["key"]) == (step, world.effects()[-1]["key"])
         assert world.settle(call["key"], {"ran": True, "output": "confirmed"}) == 200
         events = world.run(body(second))
@@ -267,7 +269,10 @@ def test_a_stream_resumes_and_its_calls_are_in_the_ledger(world: World) -> None:
     [task] = json.loads(world.command("usage", "--by", "task", "--json").stdout)
     assert [task[name] for name in ("name", "requests", "tool_runs", "tool_failures")] == ["ticket", 3, 2, 1]
     assert task["cost"] == whole[-1]["cost"]
-    conform(http(f"{world.url}/interlingua/requests/{whole[-1]['request_id']}").json(), "Request")
+    turns = [event["request_id"] for event in whole if event["type"] == "usage"]
+    records = [conform(http(f"{world.url}/interlingua/requests/{id}").json(), "Request") for id in turns]
+    outcomes = [[(call["tool"], call["outcome"]) for call in record["tools"]] for record in records]
+    assert outcomes == [[("pay", "answered")], [("pay", "failed")], []]
 
 
 def test_a_run_without_a_key_is_given_one_and_can_be_cancelled(world: World) -> None:

@@ -67,6 +67,8 @@ pub enum Event {
         cost: Option<Decimal>,
         /// `provider/model` that answered.
         target: String,
+        /// The reply's request in the ledger.
+        request_id: String,
     },
     /// The whole reply, which the conversation now holds.
     Completed(Box<Reply>),
@@ -136,7 +138,8 @@ impl<C: BorrowMut<Conversation>> Events<C> {
             let last = match self.conversation.borrow_mut().conclude(summary, outcome) {
                 Ok(reply) => {
                     let (usage, cost, target) = (reply.usage, reply.cost, reply.target.clone());
-                    let _ = self.sender.send(Event::Usage { usage, cost, target });
+                    let request_id = reply.request_id.clone();
+                    let _ = self.sender.send(Event::Usage { usage, cost, target, request_id });
                     Event::Completed(Box::new(reply))
                 }
                 Err(error) => Event::Error(error),
