@@ -21,6 +21,7 @@ mod limits;
 mod lowering;
 mod media;
 mod names;
+mod orders;
 mod prefill;
 mod reasoning;
 mod results;

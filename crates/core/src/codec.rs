@@ -181,3 +181,18 @@ fn note_unsent(block: &Block, notes: &mut Notes) {
     let message = format!("the target's protocol cannot take {} here", block.content.describe());
     notes.blocked("content_unsupported", block.at, message);
 }
+
+/// Reads content that is one string, or an array whose elements `decode` reads.
+fn text_or_blocks(
+    node: Node<'_>,
+    decode: impl Fn(Node<'_>) -> Result<Block, Invalid>,
+    expected: &str,
+) -> Result<Vec<Block>, Invalid> {
+    if node.is_string() {
+        Ok(vec![Block::text(node.text()?, node.at())])
+    } else if node.is_array() {
+        node.list(decode)
+    } else {
+        Err(node.expected(expected))
+    }
+}

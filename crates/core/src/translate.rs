@@ -36,7 +36,7 @@ pub fn id_of(input: &[u8]) -> String {
 }
 
 fn undo(from: Protocol, to: Protocol, context: &ReplyContext) -> Undo {
-    let seal = Seal::new(to, Origin { protocol: from, issuer: None, follows: None });
+    let seal = Seal::new(to, Origin { protocol: from, issuer: None, follows: None, order: None });
     let mut stages: Vec<Box<dyn Stage>> = Vec::new();
     if from != to {
         stages.push(Box::new(Unasked::new(to, seal.carries())));

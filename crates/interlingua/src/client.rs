@@ -104,6 +104,8 @@ pub struct Summary {
     pub passed_over: Vec<PassedOver>,
     /// US dollars for the attempts that have ended. `None` before the first, and if any part is unknown.
     pub cost: Option<Decimal>,
+    /// An upstream gave no final usage, so part of `cost` is for tokens that were guessed.
+    pub is_estimate: bool,
 }
 
 impl Client {
@@ -168,5 +170,10 @@ impl Client {
     /// Sends a call. A streamed one returns when its first bytes are ready.
     pub async fn send(&self, call: Call) -> Answer {
         exchange::start(self.clone(), call).await
+    }
+
+    /// Gives a request that never became a call, such as one that cannot be read, its id and its ledger row.
+    pub fn refuse(&self, key: Option<Arc<Key>>, failure: Failure) -> Answer {
+        exchange::refuse(self.clone(), Call { key, ..Call::neutral(Request::default()) }, failure)
     }
 }

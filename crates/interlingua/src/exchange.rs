@@ -23,7 +23,7 @@ use interlingua_core::adapt::Undo;
 use interlingua_core::codec::ReplyContext;
 use interlingua_core::failure::{ErrorClass, Failure};
 use interlingua_core::json::Writer;
-use interlingua_core::model::Reply;
+use interlingua_core::model::{Extra, Reply, Request};
 use interlingua_core::stream::{Frames, Outlet};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -88,6 +88,34 @@ pub(crate) async fn start(client: Client, call: Call) -> Answer {
     Answer { summary: progress.summary(), body }
 }
 
+pub(crate) fn refuse(client: Client, call: Call, failure: Failure) -> Answer {
+    let mut exchange = Exchange::new(client, call, |_| None);
+    exchange.meter.failed(&failure);
+    Answer { summary: exchange.progress.summary(), body: Err(failure) }
+}
+
+/// Refuses what no target may be asked.
+fn check(request: &Request) -> Result<(), Failure> {
+    // The vendor would go on working, and billing, where no one meters it. Servers read `1` or `"yes"` as true,
+    // and differ on which of two equal members counts.
+    let is_background = |extra: &Extra| {
+        extra.scope.is_empty()
+            && extra.key == "background"
+            && !matches!(extra.value.as_str(), "false" | "null")
+    };
+    let (path, cure) = if request.model.is_empty() {
+        ("model", "this field is required; add it")
+    } else if request.settings.extras.0.iter().any(is_background) {
+        ("background", "work in the background is not served; stream the reply instead")
+    } else {
+        return Ok(());
+    };
+    Err(Failure {
+        path: Some(path.into()),
+        ..Failure::new(ErrorClass::InvalidRequest, format!("{path}: {cure}"))
+    })
+}
+
 /// Letters and digits that cannot be guessed, since an id may open a stored conversation.
 pub(crate) fn new_id() -> String {
     use rand::RngExt;
@@ -131,10 +159,7 @@ impl Exchange {
     }
 
     async fn answer(&mut self) -> Result<Delivered, Failure> {
-        if self.call.request.model.is_empty() {
-            let failure = Failure::new(ErrorClass::InvalidRequest, "model: this field is required; add it");
-            return Err(Failure { path: Some("model".into()), ..failure });
-        }
+        check(&self.call.request)?;
         let admit = |key| Pass::admit(key, &self.config, self.client.store(), &self.call.request);
         self.meter.pass = self.call.key.clone().map(admit).transpose()?;
         self.open_link()?;
@@ -180,9 +205,9 @@ impl Exchange {
                 }
                 // Content has gone out, so another attempt would repeat it.
                 Err(failure) if self.progress.has_content() => {
-                    return plan.failed(failure.clone(), now).and(Err(failure));
+                    return plan.failed(failure.clone(), self.meter.worked, now).and(Err(failure));
                 }
-                Err(failure) => plan.failed(failure, now)?,
+                Err(failure) => plan.failed(failure, self.meter.worked, now)?,
             }
         }
     }

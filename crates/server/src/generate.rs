@@ -25,11 +25,12 @@ pub(crate) async fn respond(
     body: Incoming,
 ) -> Result<Response<Payload>, Failure> {
     let action = how.action;
-    let call = call(client, protocol, how, head, body).await?;
-    let Answer { summary, body } = match action {
-        Action::Create => client.send(call).await,
-        Action::Compact => Box::pin(client.compact(call)).await,
-        Action::Count => return Ok(Box::pin(count(client, call)).await),
+    let key = guard::key(&head).cloned();
+    let Answer { summary, body } = match (call(client, protocol, how, head, body).await, action) {
+        (Err(failure), _) => client.refuse(key, failure),
+        (Ok(call), Action::Create) => client.send(call).await,
+        (Ok(call), Action::Compact) => Box::pin(client.compact(call)).await,
+        (Ok(call), Action::Count) => return Ok(Box::pin(count(client, call)).await),
     };
     // A stream's headers leave before its cost is known.
     let cost = summary.cost.filter(|_| !matches!(body, Ok(Body::Stream(_))));
@@ -74,13 +75,6 @@ pub(crate) async fn call(
     };
     if let Some((model, streams)) = how.in_path {
         (call.request.model, call.request.stream) = (model, Some(streams));
-    }
-    // The vendor would go on working, and billing, where no one meters it.
-    if let Some(background) = call.request.settings.extras.get("", "background")
-        && background.value.as_str() == "true"
-    {
-        let failure = invalid("background: work in the background is not served; stream the reply instead");
-        return Err(Failure { path: Some("background".into()), ..failure });
     }
     (call.task, call.loss) = (task(&head.headers)?, loss(&head.headers)?);
     call.key = guard::key(&head).cloned();
@@ -133,4 +127,7 @@ fn describe(summary: &Summary, headers: &mut HeaderMap) {
     set("x-interlingua-target", summary.target.as_deref().unwrap_or_default());
     set("x-interlingua-notes", &codes.join(","));
     set("x-interlingua-cost", &summary.cost.map(|usd| usd.to_string()).unwrap_or_default());
+    if summary.cost.is_some() && summary.is_estimate {
+        set("x-interlingua-usage", "estimate");
+    }
 }

@@ -192,3 +192,14 @@ fn the_hold_covers_input_several_answers_and_what_cannot_be_seen() {
         [402, 402, 200]
     );
 }
+
+#[test]
+fn p45_cached_tokens_without_a_rate_count_as_input_and_not_as_the_whole_hold() {
+    let gateway =
+        start("50", "models.sage = { like = 'claude-sonnet-5-5', price = { input = 2, output = 10 } }");
+    gateway.sim.push(script(json!({"reply": {"usage": {"input": 200, "cache_read": 800, "output": 100}}})));
+    let response = gateway.ask_as(A, Chat, "messages/sage", false, prompt(Chat, "Hi"));
+    assert_eq!((response.status, response.header("x-interlingua-cost")), (200, ""));
+    eventually("no hold is left", || gateway.standing("held").is_zero().then_some(()));
+    assert_eq!(gateway.standing("spent"), usd("0.003"));
+}

@@ -256,3 +256,22 @@ fn imported_prices_bill_later_requests_and_a_bad_file_changes_nothing() {
     let cost = |model| hello(&gateway, model, false).header("x-interlingua-cost").to_owned();
     assert_eq!(["chat/gpt-4.1", "chat/gpt-5", "chat/gpt-4o"].map(cost), ["0.0003", "0.007", "0.0025"]);
 }
+
+#[test]
+fn a_request_that_cannot_be_read_has_an_id_and_a_row() {
+    let gateway = Gateway::start("");
+    let record = record(&gateway, &gateway.send("POST", "/v1/messages", &[], b"{"));
+    assert_eq!((&record["outcome"], &record["error"]), (&json!("refused"), &json!("invalid_request")));
+}
+
+#[test]
+fn p44_a_cost_header_says_when_it_is_an_estimate() {
+    let gateway = Gateway::start("");
+    assert_eq!(hello(&gateway, &model(Chat), false).header("x-interlingua-usage"), "");
+    let body =
+        json!({"choices": [{"message": {"role": "assistant", "content": "Hi"}, "finish_reason": "stop"}]});
+    gateway.sim.push(Script::from_json(json!({"raw": {"chunks": [body.to_string()]}})).unwrap());
+    let response = hello(&gateway, &model(Chat), false);
+    assert_ne!(response.header("x-interlingua-cost"), "");
+    assert_eq!(response.header("x-interlingua-usage"), "estimate");
+}

@@ -311,3 +311,13 @@ fn the_records_of_a_vendors_tools_can_be_sent_back() {
         assert_eq!([is_blocked(A), is_blocked(B)], [false, true], "{item}");
     }
 }
+
+#[test]
+fn a_model_that_the_key_may_not_use_is_found_in_a_repeated_member() {
+    let gateway = start("keys.a = { key_env = 'A', models = ['chat/*'] }");
+    let body = r#"{"model":"chat/gpt-4.1","messages":[],"models":[],"models":["other"]}"#;
+    assert_eq!(
+        gateway.send("POST", "/v1/chat/completions", &[("x-api-key", A)], body.as_bytes()).status,
+        403
+    );
+}

@@ -234,3 +234,25 @@ fn route_explains_its_choice_and_sends_nothing() {
     assert!(code == 1 && table.contains("Rule 1") && !table.contains("chosen"), "{table}");
     assert_eq!(gateway.sim.totals(None).attempts, 0);
 }
+
+#[test]
+fn p16_a_request_with_remote_tools_is_repeated_only_if_they_cannot_have_run() {
+    // The port stays ours and refuses connections, since it is bound and never listened on.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let gateway = Gateway::start(&format!(
+        "{HASTY}\nproviders.closed = {{ protocol = 'responses', base_url = 'http://{}' }}
+         routes.shop.targets = ['closed/gpt-6.1-sol', 'responses/gpt-6.1-sol']",
+        closed.local_addr().unwrap()
+    ));
+    let tool = json!({"type": "mcp", "server_label": "shop", "server_url": "https://example.com/mcp"});
+    let ask = |model: &str| gateway.ask(Responses, model, false, json!({"input": "Buy it", "tools": [tool]}));
+    assert_eq!(ask("shop").header("x-interlingua-target"), model(Responses));
+    for (status, attempts) in [(200, 1), (500, 1), (504, 1), (503, 2), (429, 2)] {
+        gateway.sim.reset(None);
+        gateway.sim.push(Script::from_json(json!({"raw": {"status": status}})).unwrap());
+        let response = ask(&model(Responses));
+        assert_eq!(gateway.sim.records(None).len(), attempts, "{status}");
+        assert_eq!(response.header("x-should-retry"), if attempts == 1 { "false" } else { "" }, "{status}");
+    }
+}

@@ -177,6 +177,11 @@ fn nothing_unmetered_is_served_and_translation_turns_retention_off() {
         let response =
             gateway.ask(client, &model(client), false, json!({"input": "Hello", "background": true}));
         assert!(response.status == 400 && response.text.contains("background"), "{response:?}");
+        for value in ["1", r#""true""#, r#"false,"background":true"#, r#"true,"background":null"#] {
+            let body = format!(r#"{{"model":"{}","input":"Hello","background":{value}}}"#, model(client));
+            let response = gateway.send("POST", &format!("/v1/{client}"), &[], body.as_bytes());
+            assert!(response.status == 400 && response.text.contains("background"), "{response:?}");
+        }
     }
     assert!(gateway.sim.records(None).is_empty());
     for (client, upstream) in

@@ -15,6 +15,8 @@ pub struct Guarantees {
     answer: Option<Json>,
     tools: Vec<StrictTool>,
     choice: Option<ToolChoice>,
+    /// The words with which the model stands ordered to call a tool.
+    pub(crate) order: Option<Text>,
 }
 
 #[derive(Clone, Debug)]

@@ -115,7 +115,12 @@ fn as_user(turn: &mut Turn) {
     turn.role = Role::User;
     for block in &mut turn.blocks {
         if let Content::Text { text, .. } = &mut block.content {
-            *text = Text::join([&"<system>".into(), &*text, &"</system>".into()], "\n");
+            *text = marked(text);
         }
     }
+}
+
+/// System text as it stands in a user turn.
+pub(super) fn marked(text: &Text) -> Text {
+    Text::join([&"<system>".into(), text, &"</system>".into()], "\n")
 }

@@ -1,8 +1,8 @@
 //! Keeps the client's rules on which tools are called, where the target has no way to say them.
 
-use super::{Fit, Stage, effort};
-use crate::json::{At, Text};
-use crate::model::{Block, Content, Located, Request, Role, Tool, ToolChoice, Turn};
+use super::{Fit, Stage, effort, orders};
+use crate::json::Text;
+use crate::model::{Content, Located, Request, Tool, ToolChoice};
 use crate::notes::{NoteKind, Notes};
 use crate::registry::{AllowedLists, When};
 use crate::stream::Event;
@@ -20,7 +20,8 @@ pub(super) fn run(request: &mut Request, fit: &mut Fit<'_>) {
         };
         fit.notes.blocked("tools_unsupported", at, message);
     }
-    force(request, function.is_some(), fit);
+    let order = force(request, function.is_some(), fit);
+    orders::give(request, order, fit);
     ban_parallel_calls(request, function.is_some(), fit);
 }
 
@@ -57,13 +58,11 @@ fn narrow(request: &mut Request, fit: &mut Fit<'_>) {
     fit.notes.changed("tools_narrowed", at, "only the tools that may be called were offered");
 }
 
-/// Asks in words for a call that cannot be forced, and has the reply checked for it.
-fn force(request: &mut Request, has_functions: bool, fit: &mut Fit<'_>) {
+/// Gives the words that ask for a call that cannot be forced, and has the reply checked for it.
+fn force(request: &mut Request, has_functions: bool, fit: &mut Fit<'_>) -> Option<Text> {
     let capabilities = fit.target.capabilities;
     let rules = &capabilities.tools;
-    let Some(choice) = request.settings.tool_choice.as_ref().filter(|choice| choice.value.forces()) else {
-        return;
-    };
+    let choice = request.settings.tool_choice.as_ref().filter(|choice| choice.value.forces())?;
     let can_force_tool = match &choice.value {
         ToolChoice::Hosted(kind) => rules.hosted_forced.as_ref().is_none_or(|all| all.contains(kind)),
         _ => {
@@ -71,7 +70,7 @@ fn force(request: &mut Request, has_functions: bool, fit: &mut Fit<'_>) {
         }
     };
     if can_force_tool && effort::meets(rules.forced, &request.settings, &capabilities.reasoning) {
-        return;
+        return None;
     }
     let rule = &capabilities.tool_name;
     let sent =
@@ -82,18 +81,23 @@ fn force(request: &mut Request, has_functions: bool, fit: &mut Fit<'_>) {
             format!("one of these tools: {}", names.iter().map(sent).collect::<Vec<_>>().join(", "))
         }
         ToolChoice::Hosted(kind) => format!("the {} tool", kind.name()),
-        ToolChoice::Native(_) => return,
+        ToolChoice::Native(_) => return None,
         _ => "at least one tool".into(),
     };
     let at = choice.at;
     request.settings.edit().tool_choice = has_functions.then(|| Located::new(ToolChoice::Auto, at));
-    // In the system prompt it stays put from turn to turn, which a line after the last turn would not.
-    let instructions =
-        request.instructions.get_or_insert_with(|| Turn::new(Role::System, Vec::new(), At::default()).into());
-    instructions.edit().blocks.push(Block::text(format!("In your next reply you must call {wanted}."), at));
+    if request.tools().is_empty() && !request.blocks().any(|one| matches!(one.content, Content::Tools(_))) {
+        fit.notes.blocked(
+            "tool_choice_unsupported",
+            at,
+            "a call is required, but no tool is offered; offer one",
+        );
+        return None;
+    }
     fit.guarantees.require_tool_choice(fit.asked);
     let message = "the model cannot be forced, so it is told to call the tool and its reply is checked";
     fit.notes.changed("tool_choice_emulated", at, message);
+    Some(format!("In each reply from now on you must call {wanted}.").into())
 }
 
 fn ban_parallel_calls(request: &mut Request, has_functions: bool, fit: &mut Fit<'_>) {

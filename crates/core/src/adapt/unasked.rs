@@ -39,10 +39,6 @@ impl Stage for Unasked {
                     "the client's protocol has no place for reasoning state; a gateway keeps it in its store";
                 notes.on_reply(NoteKind::Dropped, "reasoning_dropped", "", message);
             }
-            Event::Close(record @ Content::Native(_)) if self.carries_state => {
-                let message = format!("{} is not shown, and rides in the reasoning state", record.describe());
-                notes.on_reply(NoteKind::Changed, "record_sealed", "", message);
-            }
             _ => {}
         }
         match event {

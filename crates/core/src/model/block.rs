@@ -132,6 +132,9 @@ pub struct State {
     /// Where it matters: a digest of the newest state that the issuer had been sent, or 0 for none.
     #[serde(with = "digits")]
     pub follows: Option<u64>,
+    /// The order to call a tool that was in force, where it was given in words and the state is bound to those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Box<Text>>,
 }
 
 /// A number as a string, since JavaScript would round it.
@@ -152,7 +155,7 @@ mod digits {
 
 impl State {
     pub fn new(protocol: Protocol, value: Text) -> Self {
-        Self { protocol, issuer: None, value, id: None, redacted: false, follows: None }
+        Self { protocol, issuer: None, value, id: None, redacted: false, follows: None, order: None }
     }
 }
 

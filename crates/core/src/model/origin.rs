@@ -194,7 +194,8 @@ impl Extras {
     }
 
     pub fn get(&self, scope: &str, key: &str) -> Option<&Extra> {
-        self.0.iter().find(|extra| extra.scope == scope && extra.key == key)
+        // Of two equal members the last counts, as it does for a server that is sent both.
+        self.0.iter().rfind(|extra| extra.scope == scope && extra.key == key)
     }
 
     pub fn has(&self, scope: &str) -> bool {

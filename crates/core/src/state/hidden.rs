@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::carrier::cites_records;
 use super::{blocks_of, state_of};
 use crate::Protocol;
-use crate::adapt::Target;
+use crate::adapt::{Guarantees, Target};
 use crate::json::{At, Document, Invalid, Json, Node, Text, Writer};
 use crate::model::{Citation, Content, Issuer, Native, Reasoning, Request, Role, State, Turn, Weight};
 use crate::notes::Notes;
@@ -23,16 +23,19 @@ pub struct Origin {
     pub issuer: Option<Issuer>,
     /// What the next state follows: see [`State::follows`].
     pub follows: Option<u64>,
+    /// See [`State::order`].
+    pub order: Option<Box<Text>>,
 }
 
 impl Origin {
-    /// The origin of the reply to `sent`, which was adapted to `target`.
-    pub fn of(target: Target<'_>, sent: &Request) -> Self {
+    /// The origin of the reply to `sent`, which was adapted to `target` with these `guarantees`.
+    pub fn of(target: Target<'_>, sent: &Request, guarantees: &Guarantees) -> Self {
         let rules = &target.capabilities.when(sent.protocol != Some(target.protocol)).state;
         let newest = || blocks_of(&sent.turns).rev().find_map(state_of).filter(|_| !rules.refused);
         let follows =
             (rules.bound_to_prefix || rules.refused).then(|| newest().map_or(0, State::fingerprint));
-        Self { protocol: target.protocol, issuer: target.issuer.cloned(), follows }
+        let order = guarantees.order.clone().filter(|_| rules.bound_to_prefix).map(Box::new);
+        Self { protocol: target.protocol, issuer: target.issuer.cloned(), follows, order }
     }
 
     /// Marks the next piece of the reply as this origin's. Unsigned reasoning gets a state without a value.
@@ -42,6 +45,7 @@ impl Origin {
                 let state = state.get_or_insert_with(|| State::new(self.protocol, Text::default()));
                 (state.protocol, state.issuer) = (self.protocol, self.issuer.clone());
                 state.follows = self.follows.filter(|_| !state.value.is_empty());
+                state.order.clone_from(&self.order);
             }
             Content::Native(native) => native.issuer = self.issuer.clone(),
             _ => {}
@@ -99,6 +103,7 @@ impl Hidden {
             out.tag("protocol", self.origin.protocol.name());
             out.optional("issuer", self.origin.issuer.as_ref().map(|issuer| &*issuer.0));
             out.optional("follows", self.origin.follows.map(u64::cast_signed));
+            out.optional("order", self.origin.order.as_deref());
             out.member("pieces").array(|out| {
                 self.pieces.iter().for_each(|piece| out.object(|out| piece.write(out)));
             });
@@ -114,6 +119,7 @@ impl Hidden {
             protocol: fields.require("protocol")?.str()?.parse().map_err(Invalid::whole)?,
             issuer: fields.read("issuer", Node::str)?.map(|issuer| Issuer(issuer.into())),
             follows: fields.read("follows", Node::i64)?.map(i64::cast_unsigned),
+            order: fields.text("order")?.map(Box::new),
         };
         let mut next = origin.clone();
         let pieces = bounded(fields.require("pieces")?)?.list(|node| {

@@ -123,6 +123,7 @@ pub fn label<'a>(request: &mut Request, found: impl IntoIterator<Item = Option<&
     for (state, hidden) in states.zip(found) {
         if let Some(Hidden { origin, .. }) = hidden {
             (state.issuer, state.follows) = (origin.issuer.clone(), origin.follows);
+            state.order.clone_from(&origin.order);
         }
     }
 }

@@ -129,6 +129,9 @@ impl Stage for Seal {
             }
             (Event::Close(Content::Reasoning(reasoning)), _) => self.close_reasoning(reasoning, out, notes),
             (Event::Close(record), Open::Record) => {
+                let message =
+                    format!("{} is not shown, and is kept with the reasoning state", record.describe());
+                notes.on_reply(NoteKind::Changed, "record_sealed", "", message);
                 self.has_records = true;
                 self.hide(record);
             }

@@ -273,6 +273,24 @@ proptest! {
         let blocks = fold(&events).blocks;
         prop_assert_eq!(blocks[0].as_text().unwrap().to_string(), streamed);
         prop_assert_eq!(blocks.len(), if cut.is_some() { 1 } else { 2 });
+
+        // The same pieces, as a block each.
+        let blocks = pieces.iter().map(|piece| Content::text(*piece).into()).collect();
+        let apart = Reply { blocks, ..Reply::default() }.events().collect();
+        let events = send(Messages, json!({"stop_sequences": stops}), Chat, "gpt-6-sol").undo(apart);
+        let (mut texts, mut open) = (String::new(), None);
+        for event in events {
+            match event {
+                Event::Open(_) => prop_assert!(open.replace(String::new()).is_none()),
+                Event::Delta(text) => open.as_mut().unwrap().push_str(&text.to_str()),
+                Event::Close(Content::Text { text, .. }) => {
+                    prop_assert_eq!(open.take(), Some(text.to_string()));
+                    texts += &text.to_str();
+                }
+                _ => prop_assert!(open.is_none()),
+            }
+        }
+        prop_assert_eq!(texts, cut.unwrap_or(&whole));
     }
 }
 
@@ -351,6 +369,8 @@ fn p32_a_call_that_cannot_be_forced_is_asked_for_and_checked() {
     let forced =
         send(Chat, json!({"tools": chat_tools(), "tool_choice": named}), Messages, "claude-haiku-4-5");
     assert!(forced.adapted.guarantees.is_empty() && forced.body["tool_choice"]["name"] == "b");
+    send(Chat, json!({"tool_choice": "required"}), Messages, "claude-opus-5-6")
+        .noted("blocked tool_choice_unsupported at tool_choice");
 }
 
 #[test]

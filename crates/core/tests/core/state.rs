@@ -23,7 +23,7 @@ const UPSTREAM: Protocol = Protocol::Messages;
 const CARRIERS: [Protocol; 3] = [Protocol::Responses, Protocol::GenerateContent, Protocol::Interactions];
 
 fn origin() -> Origin {
-    Origin { protocol: UPSTREAM, issuer: Some(Issuer("account".into())), follows: None }
+    Origin { protocol: UPSTREAM, issuer: Some(Issuer("account".into())), follows: None, order: None }
 }
 
 fn thought(text: &str, signature: &str, redacted: bool) -> Content {

@@ -8,7 +8,7 @@ use interlingua_core::model::Request;
 
 use super::form::{message, says};
 use super::{items, restore};
-use crate::{Answer, Body, Call, Client, Summary};
+use crate::{Answer, Body, Call, Client};
 
 const TRIGGER: &[u8] = br#"{"input":[{"type":"compaction_trigger"}]}"#;
 
@@ -17,7 +17,7 @@ impl Client {
     pub async fn compact(&self, mut call: Call) -> Answer {
         let kept = match self.add_trigger(&mut call) {
             Ok(kept) => kept,
-            Err(failure) => return Answer { summary: Summary::default(), body: Err(failure) },
+            Err(failure) => return self.refuse(call.key, failure),
         };
         let mut answer = self.send(call).await;
         if let Ok(Body::Whole(response)) = &answer.body {

@@ -1,6 +1,6 @@
 //! Gets one finished, valid answer from a target, which can take several calls that the client does not see.
 
-use interlingua_core::adapt::{MintCallIds, Undo};
+use interlingua_core::adapt::{Guarantees, MintCallIds, Undo, Violation};
 use interlingua_core::failure::{ErrorClass, Failure};
 use interlingua_core::json::At;
 use interlingua_core::model::{Reason, Reply, Request, Role, Turn};
@@ -30,7 +30,9 @@ impl Exchange {
                     continue;
                 }
             };
-            let Err(violation) = prepared.guarantees.check(&finished.undo.shown) else { return Ok(finished) };
+            let Some(violation) = violation(&prepared.guarantees, &finished.undo.shown).await? else {
+                return Ok(finished);
+            };
             if !violation.curable || corrections == MAX_CORRECTIONS {
                 let message = format!("{} did not keep the output contract: {violation}", prepared.target);
                 let class =
@@ -80,6 +82,17 @@ impl Exchange {
             prepared.encode_again();
         }
     }
+}
+
+/// Compiling and running a client's schema can take long, so other requests do not wait for it.
+async fn violation(guarantees: &Guarantees, reply: &Reply) -> Result<Option<Violation>, Failure> {
+    if guarantees.is_empty() {
+        return Ok(None);
+    }
+    let (guarantees, reply) = (guarantees.clone(), reply.clone());
+    let checked = tokio::task::spawn_blocking(move || guarantees.check(&reply).err()).await;
+    checked
+        .map_err(|error| Failure::new(ErrorClass::ServerError, error.to_string()).with_code("check_failed"))
 }
 
 /// Turns a request of `asked` turns into the one that carries its answer on, if that is unfinished.

@@ -24,8 +24,10 @@ const MAX_NAME: usize = 256;
 /// How far an attempt got, which decides whether usage that was never reported is estimated.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
-    /// It was not sent, or the upstream turned it down.
+    /// It was not sent.
     Nowhere,
+    /// The upstream answered with an HTTP error.
+    Refused,
     /// The upstream has it, or may have, and has not answered.
     Sent,
     /// The upstream began an answer.
@@ -36,8 +38,9 @@ impl Reach {
     pub fn of<T>(response: &Result<Response<T>, TransportError>) -> Self {
         match response {
             Ok(response) if response.status().is_success() => Self::Accepted,
+            Ok(_) => Self::Refused,
             Err(error) if error.maybe_received() => Self::Sent,
-            _ => Self::Nowhere,
+            Err(_) => Self::Nowhere,
         }
     }
 }
@@ -56,6 +59,8 @@ pub(super) struct Meter {
     pub pass: Option<Pass>,
     /// The latest attempt was not begun, because the key's budget refused it.
     pub declined: bool,
+    /// Some attempt may have got as far as running the vendor's tools.
+    pub worked: bool,
 }
 
 /// What is known of the attempt under way.
@@ -98,6 +103,7 @@ impl Meter {
             flight: Flight::new(began),
             pass: None,
             declined: false,
+            worked: false,
         }
     }
 
@@ -166,9 +172,14 @@ impl Meter {
         (row.error, row.status) = failure.map(|failure| (failure.class, failure.status)).unzip();
         // An error in the vendor's own words, before any usage or content, means that it did no work.
         let declined = failure.is_some_and(|failure| failure.original.is_some());
+        let is_unaccepted = matches!(flight.reach, Reach::Nowhere | Reach::Refused);
+        // A 5xx can come at any point, but for those that say that the vendor is too busy to begin.
+        let is_turned_away = failure.is_some_and(|failure| matches!(failure.status, ..500 | 503 | 529))
+            && (is_unaccepted || declined && output == 0 && blocks.is_empty());
+        self.worked |= flight.reach != Reach::Nowhere && !is_turned_away;
         (row.usage, row.estimated) = match raw.usage {
             Some(usage) if matches!(result, Some(Ok(()))) => (usage, false),
-            None if flight.reach == Reach::Nowhere || declined && output == 0 => (Usage::default(), false),
+            None if is_unaccepted || declined && output == 0 => (Usage::default(), false),
             reported => {
                 let input = || flight.input.unwrap_or_else(|| Estimate::of(&prepared.request).tokens());
                 let usage = reported.unwrap_or_else(|| Usage { input: input(), ..Usage::default() });
@@ -187,6 +198,7 @@ impl Meter {
         let summary = &mut self.progress.lock().summary;
         let before = if row.number == 1 { Some(Decimal::ZERO) } else { summary.cost };
         summary.cost = before.zip(row.bill.total()).map(|(before, usd)| (before + usd).normalize());
+        summary.is_estimate |= row.estimated;
     }
 
     /// Records the answer that is about to go to the client, which must not see its end if this fails.

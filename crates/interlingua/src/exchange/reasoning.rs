@@ -23,7 +23,7 @@ impl Exchange {
     pub(super) fn seal(&self, prepared: &Prepared, is_corrected: bool, undo: &mut Undo) -> Option<Issued> {
         let target = &prepared.target;
         let capabilities = target.capabilities.when(self.speaks != Some(target.protocol));
-        let origin = Origin::of(target.facts(), &prepared.request);
+        let origin = Origin::of(target.facts(), &prepared.request, &prepared.guarantees);
         let unsigns = is_corrected && capabilities.state.bound_to_prefix;
         // A conversation holds its own state, so there is nothing to commit.
         let Some(client) = self.speaks else {

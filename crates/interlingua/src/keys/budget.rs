@@ -56,6 +56,12 @@ impl Settlement {
         Self { scope, request_id, number: row.number, started: row.started, at_least, is_known }
     }
 
+    /// Charges `usd` for an attempt of unknown cost, if there is such a figure.
+    pub fn counted_as(self, usd: Option<Decimal>) -> Self {
+        let at_least = self.at_least.max(usd.unwrap_or_default());
+        Self { at_least, is_known: self.is_known || usd.is_some(), ..self }
+    }
+
     /// Turns the hold into spending, once. An attempt of unknown cost is charged its whole hold.
     pub fn apply(self, connection: &Connection) -> rusqlite::Result<()> {
         let sql = "DELETE FROM key_holds WHERE scope = ? AND request_id = ? AND number = ? RETURNING nanos";

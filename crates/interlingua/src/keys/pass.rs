@@ -8,6 +8,7 @@ use interlingua_core::failure::{ErrorClass, Failure};
 use interlingua_core::json::Text;
 use interlingua_core::model::Request;
 use interlingua_core::notes::{Note, NoteKind};
+use interlingua_core::pricing::{Cost, Item, Unknown};
 use jiff::Timestamp;
 
 use super::Key;
@@ -30,6 +31,8 @@ pub(crate) struct Pass {
     guessed: u64,
     /// Releases the hold of the attempt under way, if nothing comes to be sent.
     release: Option<Settlement>,
+    /// That of the latest hold.
+    quote: Option<Box<Quote>>,
 }
 
 impl Pass {
@@ -39,7 +42,7 @@ impl Pass {
         let guessed = key.limits.tokens_per_minute.map_or(0, |_| Estimate::of(request).tokens());
         key.take_rate(guessed)?;
         let open_ended = request.settings.max_output_tokens.is_none();
-        Ok(Self { key, store: store.clone(), open_ended, guessed, release: None })
+        Ok(Self { key, store: store.clone(), open_ended, guessed, release: None, quote: None })
     }
 
     /// Blocks a request that names what a vendor holds for someone else. Give it the restored request, since an
@@ -69,6 +72,7 @@ impl Pass {
         let expires = row.started.checked_add(config.timeouts.total + GRACE).unwrap_or(Timestamp::MAX);
         // The write goes ahead even if the request is dropped while it waits.
         self.release = Some(Settlement::of(&row));
+        self.quote = Some(Box::new(quote.clone()));
         let granted = self.store.write(move |connection| {
             let spent = budget::spent(connection, &key.scope, &budget.per.at(row.started))?;
             let (held, holds) = budget::held(connection, &key.scope)?;
@@ -97,7 +101,9 @@ impl Pass {
     pub fn settle(&mut self, row: &Row) {
         self.key.count_tokens(row.usage.total(), std::mem::take(&mut self.guessed));
         if self.release.take_if(|hold| hold.number == row.number).is_some() {
-            self.apply(Settlement::of(row));
+            // A price often leaves out its cache rates. The whole hold would then be charged for every cached turn.
+            let quote = self.quote.as_ref().filter(|_| lacks_only_cache_rates(&row.bill));
+            self.apply(Settlement::of(row).counted_as(quote.and_then(|quote| quote.for_usage(&row.usage))));
         }
     }
 
@@ -115,6 +121,12 @@ impl Pass {
             tracing::error!(%error, "the ids that a vendor issued to a key cannot be stored");
         }
     }
+}
+
+fn lacks_only_cache_rates(bill: &Cost) -> bool {
+    let is_other = |item| matches!(item, Item::OutputAudio | Item::OutputImage | Item::Compaction);
+    bill.unknown == Some(Unknown::Rate)
+        && !bill.lines.iter().any(|line| line.usd.is_none() && is_other(line.item))
 }
 
 impl Drop for Pass {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use interlingua_core::failure::{ErrorClass, Failure};
-use interlingua_core::model::Thinking;
+use interlingua_core::model::{Thinking, Usage};
 use interlingua_core::pricing::{Bound, Cost, Decimal, Item, Line, Price};
 use jiff::Timestamp;
 
@@ -20,6 +20,7 @@ const USEFUL_LIMIT: u64 = 1024;
 /// this many more, so that the shares shrink slowly.
 const SHARES: u32 = 4;
 
+#[derive(Clone)]
 pub(super) struct Quote {
     price: Arc<Price>,
     bound: Bound,
@@ -119,6 +120,12 @@ impl Quote {
         let input = self.ceiling(0).unwrap_or_default();
         let share = input + (left - held - input) / Decimal::from(holds.saturating_add(SHARES));
         Ok(self.limit_for(share).unwrap_or_default().max(useful))
+    }
+
+    /// What would have been reserved for exactly this `usage`.
+    pub fn for_usage(&self, usage: &Usage) -> Option<Decimal> {
+        let (input, output, web_searches) = (usage.total_input(), usage.total_output(), usage.web_searches);
+        self.price.ceiling(&Bound { input, output, web_searches, ..self.bound }, self.time)
     }
 
     /// The bill if the attempt uses all that it can.

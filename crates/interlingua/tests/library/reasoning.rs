@@ -273,11 +273,10 @@ async fn rejected_state_is_left_out_once_and_for_the_rest_of_the_conversation() 
 async fn p04_blanked_text_and_a_changed_prefix_are_recovered_from() {
     let (world, mut talk) = (World::start().await, Talk::new(Protocol::Messages, false));
     talk.round(&world, CLAUDE).await;
-    let (mut blanked, mut edited, mut forced) = (talk.clone(), talk.clone(), talk);
-    forced.settings["tool_choice"] = json!({"type": "any"});
+    let (mut blanked, mut edited) = (talk.clone(), talk);
     blanked.tamper("thinking", |_| Some(String::new()));
     edited.settings["system"] = "Be brief.".into();
-    for mut talk in [blanked, edited, forced] {
+    for mut talk in [blanked, edited] {
         talk.round(&world, CLAUDE).await;
         assert!(talk.noted("state_rejected") && world.last().received.is_empty());
     }
@@ -327,6 +326,7 @@ async fn p13_the_vendors_own_tool_is_no_call_and_is_replayed_with_its_citations(
             talk.ask(&world, CLAUDE).await;
             assert_eq!(json!(talk.history).to_string().matches("Mild.").count(), 1, "{client}");
             assert!(!talk.noted("reply_content_dropped"), "{client}: {:?}", talk.notes);
+            assert_eq!(talk.noted("record_sealed"), client != Protocol::Messages, "{client}");
             talk.clone().ask(&world, "other-messages/claude-sonnet-5-5").await;
             assert!(client == Protocol::Messages || !world.last().body.contains("encrypted_"), "{client}");
             talk.ask(&world, CLAUDE).await;
@@ -362,4 +362,45 @@ async fn a_broken_store_costs_the_state_but_not_the_answer() {
     talk.round(&world, GEMINI).await;
     talk.round(&world, GEMINI).await;
     assert!(talk.noted("state_not_kept") && talk.noted("signature_placeholder"), "{:?}", talk.notes);
+}
+
+#[tokio::test]
+async fn p38_a_call_that_is_forced_in_words_can_be_turned_on_and_off_under_signed_thinking() {
+    for client in Protocol::ALL {
+        let forcing = match client {
+            Protocol::Chat | Protocol::Responses => ("tool_choice", json!("required")),
+            Protocol::Messages => ("tool_choice", json!({"type": "any"})),
+            Protocol::GenerateContent => ("toolConfig", json!({"functionCallingConfig": {"mode": "ANY"}})),
+            Protocol::Interactions => ("generation_config", json!({"tool_choice": "any"})),
+        };
+        for rounds in [[true, true, false, false, true], [false, true, false, true, true]] {
+            let (mut world, mut talk) = (World::start().await, Talk::new(client, rounds[0]));
+            let free = talk.settings.clone();
+            for is_forced in rounds {
+                talk.settings = free.clone();
+                if is_forced {
+                    talk.settings[forcing.0] = forcing.1.clone();
+                }
+                talk.round(&world, CLAUDE).await;
+                let sent = world.last().json();
+                let sent = format!("{}{}", sent["system"], sent["messages"]);
+                assert_eq!(sent.rfind("you must call") > sent.rfind("you may call"), is_forced, "{sent}");
+                world.restart();
+            }
+            assert_state_went_home(&world, &format!("{client}, {rounds:?}"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_rejected_signature_is_recovered_from_however_the_server_words_it() {
+    for model in [CLAUDE, GEMINI, INTERACTIONS, GEMINI_CHAT] {
+        let (world, mut talk) = (World::start().await, Talk::new(Protocol::Responses, false));
+        talk.round(&world, model).await;
+        let error = json!({"error": {"message": "Invalid signature"}}).to_string();
+        let script = json!({"raw": {"status": 400, "chunks": [error]}});
+        world.sim.push(interlingua_sim::Script::from_json(script).unwrap());
+        talk.round(&world, model).await;
+        assert!(talk.noted("state_rejected"), "{model}");
+    }
 }

@@ -74,7 +74,7 @@ impl World {
                     plan.succeeded(self.now, self.now);
                     break;
                 }
-                Err(failure) => run.failure = plan.failed(failure, self.now).err(),
+                Err(failure) => run.failure = plan.failed(failure, false, self.now).err(),
             }
         }
         run

@@ -11,13 +11,7 @@ use crate::notes::Notes;
 
 /// Reads a `content` or `system` field.
 pub(super) fn decode_all(node: Node<'_>) -> Result<Vec<Block>, Invalid> {
-    if node.is_string() {
-        Ok(vec![Block::text(node.text()?, node.at())])
-    } else if node.is_array() {
-        node.list(decode)
-    } else {
-        Err(node.expected("a string or an array of content blocks"))
-    }
+    crate::codec::text_or_blocks(node, decode, "a string or an array of content blocks")
 }
 
 fn decode(node: Node<'_>) -> Result<Block, Invalid> {

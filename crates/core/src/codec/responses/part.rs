@@ -13,13 +13,7 @@ const NATIVE_PART: &str = "part";
 
 /// Reads a `content` or `output` field.
 pub(super) fn decode_all(node: Node<'_>) -> Result<Vec<Block>, Invalid> {
-    if node.is_string() {
-        Ok(vec![Block::text(node.text()?, node.at())])
-    } else if node.is_array() {
-        node.list(decode)
-    } else {
-        Err(node.expected("a string or an array of content parts"))
-    }
+    crate::codec::text_or_blocks(node, decode, "a string or an array of content parts")
 }
 
 fn decode(node: Node<'_>) -> Result<Block, Invalid> {

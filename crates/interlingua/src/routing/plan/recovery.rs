@@ -14,10 +14,11 @@ const USUAL_WAIT: Duration = Duration::from_secs(1);
 
 impl Plan {
     /// Takes in the latest attempt's failure. It is given back if no other attempt may follow, whatever the target.
-    pub fn failed(&mut self, failure: Failure, now: Instant) -> Result<(), Failure> {
+    ///
+    /// `may_have_run` says that this attempt or an earlier one may have got as far as running the vendor's tools.
+    pub fn failed(&mut self, failure: Failure, may_have_run: bool, now: Instant) -> Result<(), Failure> {
         let Some((index, began)) = self.current else { return Err(failure) };
         self.health.failed(&self.candidates[index].target, &failure, &self.retries, began, now);
-        let may_have_run = failure.status >= 500 && !matches!(failure.status, 503 | 529);
         if failure.class == ErrorClass::InvalidRequest {
             return Err(failure);
         } else if self.has_remote_tools && may_have_run {

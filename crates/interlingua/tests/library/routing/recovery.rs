@@ -140,14 +140,3 @@ fn p33_an_overflow_goes_only_to_a_larger_window_and_else_keeps_its_form() {
         world("'c/large', 'a/small'").failing(&hello(), &[("c/large", limited(30)), ("a/small", overflow())]);
     assert_eq!(run.failure.unwrap().status, 429, "the history need not be cut");
 }
-
-#[test]
-fn p16_a_request_whose_remote_tools_may_have_run_is_not_repeated() {
-    let tool = json!({"type": "mcp", "server_label": "shop", "server_url": "https://example.com/mcp"});
-    let call = call_in(Protocol::Responses, json!({"input": "Buy it", "tools": [tool]}));
-    let attempts =
-        |failure| World::new("targets = ['openai/gpt-4.1']").failing(&call, &[("openai/gpt-4.1", failure)]);
-    let run = attempts(broken());
-    assert!(run.tried.len() == 1 && !run.failure.unwrap().is_retryable());
-    assert_eq!(attempts(error(503, "Busy")).tried.len(), 3);
-}
