@@ -141,6 +141,8 @@ impl<'a> Talk<'a> {
     /// Once the model has had a turn, that stays even without an answer, so that it knows what its tools did.
     async fn run(&mut self, next: Conversation) -> anyhow::Result<Reply> {
         let (mut run, mut screen, mut is_stopping) = (Run::new(next.clone()), Screen::default(), false);
+        // With a key, an error does not speak of one. A conversation goes on from its history instead.
+        run.key(format!("chat-{}-{}", std::process::id(), jiff::Timestamp::now()));
         self.servers.iter().for_each(|name| _ = run.mcp(name));
         let mut events = self.client.run(&run).await?;
         loop {

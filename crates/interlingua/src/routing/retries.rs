@@ -36,6 +36,10 @@ impl Default for Retries {
 }
 
 impl Retries {
+    pub(crate) fn are_on(&self) -> bool {
+        self.cap(1) > 1
+    }
+
     /// The cap for a route of this many targets. By default each can have its turn.
     pub(super) fn cap(&self, targets: usize) -> usize {
         self.attempts.map_or(targets.max(DEFAULT_ATTEMPTS), |attempts| attempts.get().into())

@@ -38,7 +38,17 @@ impl Drop for Driver {
     fn drop(&mut self) {
         let cut =
             || Err(failure(ErrorClass::ServerError, "run_interrupted", "the run was cut off; resume it"));
-        let end = self.end.take().unwrap_or_else(cut);
+        let mut end = self.end.take().unwrap_or_else(cut);
+        // The same request again would be a new run, which knows nothing of this one's calls.
+        if let Err(error) = &mut end
+            && error.retryable
+            && self.run.key.is_none()
+            && self.progress.rounds > 0
+        {
+            let cure = "tools may have run, so send this request again only with the idempotency key";
+            error.message = format!("{}; {cure} {}", error.message, self.key).into();
+            error.retryable = false;
+        }
         self.client.feeds.remove(&self.feed);
         self.feed.state.send_modify(|state| state.end = Some(end));
     }
@@ -198,30 +208,67 @@ impl Driver {
     async fn ask(&mut self, caller: &Caller) -> Result<(), Error> {
         self.may_go_on()?;
         self.check_limits()?;
-        let (tag, mut request, mut events) = (new_id(), self.request(caller), Vec::new());
-        let mark = request.mark();
-        self.feed.state.send_modify(|state| state.open = Some((tag.clone(), Vec::new())));
-        let listen = async {
-            let mut stream = self.client.stream(&mut request);
-            while let Some(event) = stream.next().await {
-                match event {
-                    Event::Completed(reply) => return Ok(*reply),
-                    Event::Error(error) => return Err(error),
-                    Event::Usage { .. } => {}
-                    _ => self.feed.state.send_modify(|state| {
-                        state.open.iter_mut().for_each(|(_, shown)| shown.push(event.clone()));
-                    }),
-                }
-                events.push(event);
-            }
-            Err(failure(ErrorClass::InterruptedStream, "turn_lost", "the model's turn has no ending"))
-        };
-        let reply = tokio::select! {
+        let turn = tokio::select! {
             biased;
-            reply = listen => reply?,
+            turn = self.turn(self.request(caller)) => turn?,
             stop = self.interruption() => return Err(stop),
         };
-        let said = request.said_since(mark);
-        Ok(self.append(Step::Turn(Arc::new(Turn { tag, events, said, reply }))).await?)
+        Ok(self.append(Step::Turn(Arc::new(turn))).await?)
     }
+
+    /// Begins a turn, in place of one that was lost, and gives its tag.
+    fn open_turn(&self) -> String {
+        let tag = new_id();
+        self.feed.state.send_modify(|state| state.open = Some((tag.clone(), Vec::new())));
+        tag
+    }
+
+    async fn turn(&self, mut request: Conversation) -> Result<Turn, Error> {
+        let (mark, mut tag, mut events) = (request.mark(), self.open_turn(), Vec::new());
+        let streamed = self.stream(&mut request, &mut events).await;
+        let may_start_over =
+            || !events.is_empty() && self.feed.is_only_awaited() && self.client.config().retries.are_on();
+        let reply = match streamed {
+            // Nobody has events to take back, and an unstreamed request can fall back at any point.
+            Err(lost) if lost.retryable && may_start_over() => {
+                tag = self.open_turn();
+                let mut reply = self.client.reply(&mut request).await?;
+                reply.cost = reply.cost.zip(lost.receipt.cost).map(|(a, b)| a.saturating_add(b).normalize());
+                events = events_of(&reply);
+                reply
+            }
+            streamed => streamed?,
+        };
+        Ok(Turn { tag, events, said: request.said_since(mark), reply })
+    }
+
+    async fn stream(&self, request: &mut Conversation, events: &mut Vec<Event>) -> Result<Reply, Error> {
+        let mut stream = self.client.stream(request);
+        while let Some(event) = stream.next().await {
+            match event {
+                Event::Completed(reply) => return Ok(*reply),
+                Event::Error(error) => return Err(error),
+                Event::Usage { .. } => {}
+                _ => self.feed.state.send_modify(|state| {
+                    state.open.iter_mut().for_each(|(_, shown)| shown.push(event.clone()));
+                }),
+            }
+            events.push(event);
+        }
+        Err(failure(ErrorClass::InterruptedStream, "turn_lost", "the model's turn has no ending"))
+    }
+}
+
+/// What a stream of this reply would have given, up to its `usage`.
+fn events_of(reply: &Reply) -> Vec<Event> {
+    let Reply { text, reasoning, calls, usage, cost, target, request_id, .. } = reply.clone();
+    let mut events = Vec::new();
+    events.extend((!reasoning.is_empty()).then_some(Event::ReasoningSummary { text: reasoning }));
+    events.extend((!text.is_empty()).then_some(Event::TextDelta { text }));
+    for call in calls {
+        events.push(Event::ToolCallStart { id: call.id.clone(), name: call.name });
+        events.push(Event::ToolCallArgs { id: call.id, delta: call.arguments });
+    }
+    events.push(Event::Usage { usage, cost, target, request_id });
+    events
 }

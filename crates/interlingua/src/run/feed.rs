@@ -13,6 +13,8 @@ pub(super) struct Feed {
     pub id: String,
     /// Each follower holds a receiver.
     pub state: watch::Sender<State>,
+    /// Each follower that still takes events, and not just the end, holds a receiver.
+    pub readers: watch::Sender<()>,
     cancelled: watch::Sender<bool>,
     /// The one that the latest follower asked for.
     model: Mutex<String>,
@@ -30,6 +32,11 @@ pub(super) struct State {
 impl Feed {
     pub fn model(&self) -> String {
         lock(&self.model).clone()
+    }
+
+    /// Whether someone waits for the end, and nobody for events.
+    pub fn is_only_awaited(&self) -> bool {
+        self.readers.is_closed() && !self.state.is_closed()
     }
 
     pub fn cancel(&self) {
@@ -62,8 +69,9 @@ impl Feeds {
             *lock(&known.model) = model.into();
             return (known.clone(), known.state.subscribe(), false);
         }
-        let (state, cancelled) = Default::default();
-        let feed = Arc::new(Feed { id: id.into(), state, cancelled, model: Mutex::new(model.into()) });
+        let (state, readers, cancelled) = Default::default();
+        let feed =
+            Arc::new(Feed { id: id.into(), state, readers, cancelled, model: Mutex::new(model.into()) });
         feeds.insert(id.into(), feed.clone());
         (feed.clone(), feed.state.subscribe(), true)
     }

@@ -101,18 +101,19 @@ pub struct RunEvents {
     feed: Arc<Feed>,
     state: watch::Receiver<State>,
     id: EventId,
-    is_over: bool,
+    /// Held until no more events will be given.
+    reading: Option<watch::Receiver<()>>,
 }
 
 impl RunEvents {
     pub(super) fn new(run: &Run, key: String, feed: Arc<Feed>, state: watch::Receiver<State>) -> Self {
         let (opening, id) = (run.conversation.clone(), run.after.clone().unwrap_or_default());
-        Self { key, opening, feed, state, id, is_over: false }
+        Self { key, opening, reading: Some(feed.readers.subscribe()), feed, state, id }
     }
 
     /// The next event, or `None` after the last. Dropping this future loses none.
     pub async fn next(&mut self) -> Option<Event> {
-        while !self.is_over {
+        while self.reading.is_some() {
             if let Some(event) = self.ready() {
                 return Some(event);
             }
@@ -123,14 +124,17 @@ impl RunEvents {
 
     /// The next event, if it needs no waiting.
     pub fn ready(&mut self) -> Option<Event> {
-        let event = (!self.is_over).then(|| self.id.advance(&self.state.borrow_and_update()))??;
-        self.is_over = event.is_last();
+        self.reading.as_ref()?;
+        let event = self.id.advance(&self.state.borrow_and_update())?;
+        self.reading.take_if(|_| event.is_last());
         Some(event)
     }
 
     /// Skips to the end: the last reply, with the usage, the cost and the notes of all turns.
+    ///
+    /// While nobody reads events, even a turn that fails halfway is retried, and falls back.
     pub async fn finish(&mut self) -> Result<Reply, Error> {
-        self.is_over = true;
+        self.reading = None;
         let end = self.state.wait_for(|state| state.end.is_some()).await.ok();
         let cut = || Err(Failure::new(ErrorClass::ServerError, "the run was cut off; resume it").into());
         end.and_then(|state| state.end.clone()).unwrap_or_else(cut)

@@ -1,5 +1,6 @@
 //! One call of a tool: check, claim, run, record.
 
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -118,11 +119,9 @@ impl Execution {
         }
         let values = function.key_arguments.iter().map(|name| {
             let value = arguments.get(name).filter(|value| !value.is_null());
-            let mut value = value.ok_or_else(|| format!("the input must have `{name}`"))?.clone();
-            value.sort_all_objects();
-            // Vendors differ in whether they write 7 or 7.0.
-            let whole = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0);
-            Ok(whole.map_or_else(|| value.to_string(), |number| number.to_string()))
+            value
+                .map(|value| canonical(value).to_string())
+                .ok_or_else(|| format!("the input must have `{name}`"))
         });
         let values = values.collect::<Result<Vec<_>, String>>()?;
         let owner = [self.caller.client.scope(), &function.identity];
@@ -153,7 +152,7 @@ impl Execution {
             let Some(other) = client.store().write_synced(claim).await? else { return Ok(None) };
             match other.state {
                 State::Unknown => return Err(self.found_unknown(&other)),
-                State::Ended(output) if other.call.arguments == *arguments => {
+                State::Ended(output) if canonical(&other.call.arguments) == canonical(arguments) => {
                     self.record(Outcome::Repeated, lease);
                     return Ok(Some(output));
                 }
@@ -211,6 +210,22 @@ impl Execution {
         };
         if let Err(error) = client.ledger().record(&row) {
             tracing::error!(%error, "a tool's call cannot be written to the ledger yet");
+        }
+    }
+}
+
+/// One form for equal values. Vendors differ in the order of members, and in whether they write 7 or 7.0.
+fn canonical(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(canonical).collect(),
+        Value::Object(members) => {
+            let sorted: BTreeMap<_, _> = members.iter().collect();
+            sorted.into_iter().map(|(name, member)| (name.clone(), canonical(member))).collect()
+        }
+        _ => {
+            let float = value.as_f64().filter(|_| value.is_f64());
+            let whole = float.and_then(|number| number.to_string().parse::<i64>().ok());
+            whole.map_or_else(|| value.clone(), Value::from)
         }
     }
 }

@@ -140,7 +140,8 @@ async fn p16_a_run_resumes_on_any_other_vendor_without_paying_again() {
         world.calls([pay("a", 5), pay("b", 7)]);
         world.script(json!({"fault": {"kind": "cut", "after": "all_content"}}));
         let mut run = world.run(first, "order");
-        assert!(world.finish(&run).await.unwrap_err().retryable);
+        let events = collect(&world.client, &run).await;
+        assert!(matches!(events.last(), Some((_, Event::Error(error))) if error.retryable));
 
         let restarted = client(&world.sim, &world.folder);
         let reply = restarted.run(run.model(second)).await.unwrap().finish().await.unwrap();
@@ -164,6 +165,61 @@ async fn p16_the_fallback_model_carries_on_and_its_repeat_gets_the_stored_result
         |event: &Event| matches!(event, Event::ToolResult { output, .. } if output == "paid 5 for a");
     assert_eq!(events.iter().filter(|(_, event)| is_paid(event)).count(), 2, "{events:?}");
     assert!(matches!(&events.last().unwrap().1, Event::Completed(reply) if reply.target == GPT));
+    assert_eq!(world.orders(), ["a"]);
+}
+
+#[tokio::test]
+async fn p16_a_turn_that_fails_halfway_falls_back_when_nobody_reads_its_events() {
+    let world = World::start().await;
+    world.calls([pay("a", 5)]);
+    world.script(json!({"protocol": "messages", "fault": {"kind": "cut"}}));
+    world.script(
+        json!({"protocol": "messages", "times": 0, "fault": {"kind": "error", "class": "overloaded"}}),
+    );
+    world.calls([pay("b", 7)]);
+    let run = world.run("smart", "order");
+    let reply = world.finish(&run).await.unwrap();
+    assert_eq!(reply.target, GPT);
+    assert_eq!(world.orders(), ["a", "b"]);
+    let tasks = world.client.ledger().report(Query { by: GroupBy::Task, ..Query::default() }).await.unwrap();
+    assert_eq!(tasks[0].cost, reply.cost);
+
+    let events = collect(&world.client, &run).await;
+    let count = |name| events.iter().filter(|(_, event)| event.name() == name).count();
+    assert_eq!(["tool_call_start", "tool_result", "usage", "completed"].map(count), [2, 2, 3, 1]);
+}
+
+#[tokio::test]
+async fn p16_a_run_without_a_key_is_not_to_be_sent_again_once_a_tool_has_run() {
+    let world = World::start().await;
+    let mut run = Run::new(chat(GPT));
+    run.tool(world.pay());
+    let failure = async |run: &Run| {
+        world.script(json!({"fault": {"kind": "cut", "after": "all_content"}}));
+        let Some((_, Event::Error(error))) = collect(&world.client, run).await.pop() else { panic!() };
+        error
+    };
+    assert!(failure(&run).await.retryable);
+
+    world.calls([pay("a", 5)]);
+    let error = failure(&run).await;
+    assert!(!error.retryable);
+    let key = error.message.rsplit(' ').next().unwrap();
+    assert!(world.finish(run.key(key).model(CLAUDE)).await.unwrap().text.contains("paid 5 for a"));
+    assert_eq!(world.orders(), ["a"]);
+}
+
+#[tokio::test]
+async fn p16_a_repeat_is_caught_however_its_numbers_are_written() {
+    let world = World::start().await;
+    let (first, second) = (json!({"id": 7, "line": 1}), json!({"line": 1.0, "id": 7.0}));
+    world.calls([json!({"name": "pay", "arguments": {"order": "a", "cents": 5, "item": first}})]);
+    world.calls([json!({"name": "pay", "arguments": {"order": "a", "cents": 5.0, "item": second}})]);
+    let mut run = world.run(GPT, "order");
+    let events = collect(&world.client, run.tool(world.pay().keyed_by(["item"]))).await;
+    let is_paid =
+        |event: &Event| matches!(event, Event::ToolResult { output, .. } if output == "paid 5 for a");
+    assert_eq!(events.iter().filter(|(_, event)| is_paid(event)).count(), 2, "{events:?}");
     assert_eq!(world.orders(), ["a"]);
 }
 
