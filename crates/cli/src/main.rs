@@ -7,6 +7,7 @@ mod import;
 mod keys;
 mod models;
 mod parity;
+mod port;
 mod probe;
 mod reload;
 mod route;
@@ -40,6 +41,8 @@ enum Command {
     Parity(parity::Args),
     /// Test what a model and its endpoint really do
     Probe(probe::Args),
+    /// Show how to move code from Anthropic's SDK to OpenAI's, or print the patch
+    Port(port::Args),
     /// List the models and routes, or show what is known of one
     Models(models::Args),
     /// Create, list and revoke the gateway's keys
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
             Ok(code) => return code,
             Err(error) => Err(error),
         },
+        Command::Port(args) => port::run(&args),
         Command::Models(args) => models::run(&args),
         Command::Keys(args) => keys::run(args),
         Command::Usage(args) => usage::run(args),

@@ -13,6 +13,7 @@ use interlingua_core::explain::{Endpoint, pin_effort};
 use interlingua_core::json::Document;
 use interlingua_core::model::Request;
 use interlingua_core::translate::{self, Translated};
+use interlingua_port::{Call, Language};
 
 use crate::setup::{ConfigArg, read_input};
 
@@ -38,6 +39,9 @@ pub struct Args {
     /// The model that the request was written for [default: the request's own]
     #[arg(long, value_name = "MODEL", requires = "explain")]
     from_model: Option<String>,
+    /// Print a request as a program for the vendor's SDK, or as a command
+    #[arg(long, value_enum)]
+    emit: Option<Emit>,
     #[command(flatten)]
     config: ConfigArg,
     /// The input [default: standard input]
@@ -51,8 +55,16 @@ enum Kind {
     Stream,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Emit {
+    Python,
+    Typescript,
+    Curl,
+}
+
 pub fn run(args: &Args) -> anyhow::Result<()> {
     ensure!(!args.explain || args.kind == Kind::Request, "--explain is for requests; leave out --kind");
+    ensure!(args.emit.is_none() || args.kind == Kind::Request, "--emit is for requests; leave out --kind");
     let input = read_input(args.file.as_deref())?;
     let mut explanation = None;
     let Translated { body, notes, failure } = match args.kind {
@@ -94,10 +106,17 @@ fn request(args: &Args, input: Bytes, explanation: &mut Option<String>) -> anyho
     }
     let Endpoint { model, preset, .. } = to;
     let capabilities = config.registry.capabilities(model, args.to, preset);
-    Ok(translate::request(
-        &request,
-        Target { protocol: args.to, model, capabilities: &capabilities, issuer: None },
-    ))
+    let target = Target { protocol: args.to, model, capabilities: &capabilities, issuer: None };
+    let translated = translate::request(&request, target);
+    let Some(emit) = args.emit else { return Ok(translated) };
+    let body = Document::parse(translated.body)?;
+    let call = Call { protocol: args.to, model, stream: request.stream == Some(true), body: &body };
+    let code = match emit {
+        Emit::Python => call.program(Language::Python),
+        Emit::Typescript => call.program(Language::TypeScript),
+        Emit::Curl => call.curl(),
+    };
+    Ok(Translated { body: code.trim_end().to_owned().into(), ..translated })
 }
 
 /// The model that is `named`, which may be as `provider/model`, or else the request's `own`.
